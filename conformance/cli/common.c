@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/cli/cli.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+const char *cli_sibling(const char *name)
+{
+    static char path[2 * PATH_MAX];
+    char self[PATH_MAX];
+
+    if (!realpath("/proc/self/exe", self))
+        return name;
+    snprintf(path, sizeof(path), "%s/%s", dirname(self), name);
+    return path;
+}
+
+void cli_error(const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    cli_progress_clear();
+    fprintf(stderr, "ironrail: %s\n", message);
+}
+
+void cli_progress(const char *format, ...)
+{
+    char line[80];
+    va_list arguments;
+
+    if (!isatty(STDERR_FILENO))
+        return;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\r\033[K%s", line);
+}
+
+void cli_progress_clear(void)
+{
+    cli_progress("%s", "");
+}
+
+bool cli_parse_count(const char *option, const char *text, long least, long most, long *value)
+{
+    char *end;
+
+    errno = 0;
+    long number = strtol(text, &end, 10);
+    if (errno || end == text || end[strspn(end, " \t")] || number < least || number > most) {
+        cli_error("%s '%s': expected a whole number from %ld to %ld", option, text, least, most);
+        return false;
+    }
+    *value = number;
+    return true;
+}
+
+json_t *cli_json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    if (string)
+        return string;
+
+    char *plain = strdup(text);
+    for (char *c = plain; c && *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    string = json_string(plain);
+    free(plain);
+    return string;
+}
+
+void cli_print_json(json_t *document)
+{
+    cli_progress_clear();
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    putchar('\n');
+    json_decref(document);
+}
+
+pid_t cli_fork(void)
+{
+    pid_t parent = getpid();
+
+    fflush(NULL);
+    pid_t child = fork();
+    /* The parent may have ended before the request was made. */
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+        _exit(CLI_FAILED);
+    return child;
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/base/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void ir_cause_set(struct ir_cause *why, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(why->text, sizeof(why->text), format, arguments);
+    va_end(arguments);
+}
+
+void ir_cause_prefix(struct ir_cause *why, const char *format, ...)
+{
+    struct ir_cause inner = *why;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(why->text, sizeof(why->text), format, arguments);
+    va_end(arguments);
+
+    size_t used = strlen(why->text);
+    if (snprintf(why->text + used, sizeof(why->text) - used, ": %s", inner.text) < 0)
+        *why = inner;
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The simulated world, as tests see it. There is one at a time, on one thread.
+ *
+ * Linking the simulated build gives a program its own ncclNetPlugin_vN tables. A call through them
+ * is made by the rank that was last entered. Each rank has what a process would have: plugin state,
+ * an environment, NICs and a keeper. Time passes only in sim_advance, and where the plugin pauses.
+ */
+#ifndef SIM_SIM_H
+#define SIM_SIM_H
+
+#include "plugin/engine/policy.h"
+#include "plugin/fabric/fabric.h"
+
+/* How a provider behaves. Chances are in parts per thousand. */
+struct sim_profile {
+    const char *name;
+    struct ir_fabric_caps caps;
+    size_t mtu;             /* writes cross the wire in pieces of this size */
+    unsigned mbps;          /* of each NIC */
+    uint64_t latency;       /* nanoseconds */
+    uint64_t jitter;        /* added at random to each piece and packet, which reorders them */
+    unsigned straggle;      /* chance of a hundred times the jitter */
+    unsigned loss;          /* a packet is gone for good; a piece of a write is sent again, late */
+    unsigned repeat;        /* chance that a packet or a piece arrives twice */
+    unsigned again;         /* chance of IR_AGAIN from a send, write or read */
+    unsigned first_contact; /* IR_AGAIN this many times on the first post to each peer */
+    bool manual_progress;   /* bytes land only while the target polls */
+    bool early_release;     /* a write is released once its source is read, delivered or not */
+    bool target_pulls;      /* the target reads the source, even after the source's port closed */
+    bool reports_errors;    /* a write that cannot land fails, rather than staying silent */
+    bool virtual_addresses; /* a region's base is its address, not 0 */
+    bool reuses_names;      /* a new port may get a closed one's address, a region an old key */
+    size_t write_queue;     /* unreleased writes that a port takes before IR_AGAIN */
+    size_t event_queue;     /* unpolled landings beyond this are a violation; 0 for no limit */
+    size_t page_bytes;      /* registering pins whole pages; keys still cover exact bytes */
+    size_t pin_limit;       /* bytes that a rank may pin, counted for each port; 0 for no limit */
+};
+
+extern const char *const sim_profile_names[]; /* efa, tcp, shm, then NULL */
+
+/* Makes a world whose ranks each have `nics` NICs, sim0 and up. False for an unknown profile. */
+bool sim_start(const char *profile, uint64_t seed, unsigned ranks, unsigned nics);
+/* Unloads the plugin on every rank and frees the world. sim_violation and sim_digest stay valid. */
+void sim_stop(void);
+
+void sim_enter(unsigned rank);
+void sim_advance(uint64_t nanoseconds); /* moves bytes and runs keepers */
+uint64_t sim_now(void);
+
+/*
+ * The first strict check that failed, or NULL: a bad key, an unregistered or remapped buffer, a
+ * source deregistered in flight, an initiator that the target has not inserted, a context in use
+ * twice, an overrun queue, an oversized post, a call on the wrong kind of port, or a resource left
+ * when a fabric closes.
+ */
+const char *sim_violation(void);
+uint64_t sim_digest(void); /* of every event so far, with its time */
+
+/* Set-up. The world's profile may be edited at any time; caps and the rest count from init. */
+struct sim_profile *sim_profile(void);
+struct ir_policy *sim_policy(unsigned rank); /* peer_timeout comes from the environment */
+void sim_setenv(unsigned rank, const char *name, const char *value); /* NULL unsets */
+void sim_set_nics(unsigned rank, const struct ir_nic *nics, size_t count);
+
+/* What happens to processes. A killed or suspended rank must make no call. */
+void sim_unload(unsigned rank); /* as dlclose does: the next init starts afresh */
+void sim_kill(unsigned rank);
+void sim_suspend(unsigned rank, bool suspended);
+/* Declares that the rank unmapped this range: using a registration made before is a violation. */
+void sim_unmap(unsigned rank, const void *base, size_t length);
+
+/* A cut NIC silently passes nothing. Packets are lost; writes wait and land once it is mended. */
+void sim_cut_nic(unsigned rank, size_t nic, bool cut);
+/* Divides a NIC's speed by `factor`. */
+void sim_slow_nic(unsigned rank, size_t nic, unsigned factor);
+
+/* Withholds what a rank posts: after `skip` more of that kind, the next `count`. */
+enum sim_traffic {
+    SIM_PACKETS,
+    SIM_WRITES,
+};
+#define SIM_ALL UINT32_MAX
+void sim_hold(unsigned rank, enum sim_traffic kind, uint32_t skip, uint32_t count);
+size_t sim_held(unsigned rank);  /* how many packets and writes are being withheld */
+void sim_release(unsigned rank); /* lets them go, last first, and stops withholding */
+
+/*
+ * Makes a rank's seam calls return `status`: after `skip` more of that call, the next `count`.
+ * SIM_WRITE_EVENT instead takes the write, lands nothing and raises IR_EVENT_FAILED.
+ */
+enum sim_call {
+    SIM_OPEN_PORT,
+    SIM_INSERT,
+    SIM_REGISTER,
+    SIM_SEND,
+    SIM_WRITE,
+    SIM_WRITE_EVENT,
+    SIM_CALLS,
+};
+void sim_fail(unsigned rank, enum sim_call call, uint32_t skip, uint32_t count, ir_status status);
+/* Sets the health of a rank's open ports of one role. A broken port passes nothing more. */
+void sim_wear_ports(unsigned rank, enum ir_role role, enum ir_port_health health);
+
+/* Sees each packet as it is sent, and may rewrite it, up to max_packet. Returns its new length. */
+typedef size_t sim_tap(void *argument, unsigned from, uint8_t *packet, size_t length);
+void sim_set_tap(sim_tap *tap, void *argument);
+/* Hands a packet to each of a rank's control ports, as if a stranger had sent it. */
+void sim_inject(unsigned rank, const void *packet, size_t length);
+
+struct sim_census {
+    size_t ports, peers, regions, pinned_bytes; /* held now */
+    uint64_t closed[IR_ROLES];                  /* ports, ever */
+    uint64_t calls[SIM_CALLS];                  /* seam calls, ever, failed ones too */
+    uint64_t packets, writes;                   /* taken by the seam, ever */
+};
+struct sim_census sim_census(unsigned rank);
+uint64_t sim_nic_bytes(unsigned rank, size_t nic); /* sent through it, packets and writes */
+
+/* The entered rank's side of the seam, for tests that go below the engine. */
+ir_status sim_open_fabric(struct ir_fabric **fabric, struct ir_cause *why);
+
+#endif

@@ -27,4 +27,5 @@ pkg_check_modules(FABRIC REQUIRED libfabric>=1.17)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
+add_subdirectory(plugin)
 add_subdirectory(conformance)

@@ -1,5 +1,5 @@
-add_library(ironrail-common STATIC nccl/net.c cli/common.c ../plugin/base/status.c)
-target_link_libraries(ironrail-common PUBLIC PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+add_library(ironrail-common STATIC nccl/net.c cli/common.c)
+target_link_libraries(ironrail-common PUBLIC ironrail-base PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 add_subdirectory(suite)
 add_subdirectory(bench)
 add_subdirectory(guest)

@@ -3,7 +3,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "plugin/base/text.h"
 
 void ir_cause_set(struct ir_cause *why, const char *format, ...)
 {
@@ -22,8 +23,5 @@ void ir_cause_prefix(struct ir_cause *why, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(why->text, sizeof(why->text), format, arguments);
     va_end(arguments);
-
-    size_t used = strlen(why->text);
-    if (snprintf(why->text + used, sizeof(why->text) - used, ": %s", inner.text) < 0)
-        *why = inner;
+    ir_append(why->text, sizeof(why->text), ": %s", inner.text);
 }

@@ -30,5 +30,6 @@ void ir_cause_prefix(struct ir_cause *why, const char *format, ...) IR_PRINTF(2)
 
 /* Describes a failure and yields its status. A macro, so that analysers see what it yields. */
 #define ir_fail(why, status, ...) (ir_cause_set(why, __VA_ARGS__), (ir_status)(status))
+#define ir_no_memory(why) ir_fail(why, IR_EXHAUSTED, "out of memory")
 
 #endif

@@ -1,22 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The engine's limits, and the values that tune it. Correctness depends on no tuning value. */
+/* The values that tune the engine. Correctness depends on none of them. */
 #ifndef IR_ENGINE_POLICY_H
 #define IR_ENGINE_POLICY_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    IR_MAX_RAILS = 8,                           /* of a device */
-    IR_MAX_GROUP = 8,                           /* buffers in one receive */
-    IR_MAX_RECVS = 32,                          /* open on a comm */
-    IR_MAX_SENDS = IR_MAX_RECVS * IR_MAX_GROUP, /* open on a comm */
-    IR_MAX_COMMS = 65536,                       /* of a device; as many listeners again */
-    IR_MAX_PEERS = 16384,                       /* of a device */
-    IR_MAX_MESSAGE = 1 << 30,
-};
-
-#define IR_NEVER UINT64_MAX
+#include "plugin/base/limits.h"
 
 /* Times are in nanoseconds. */
 struct ir_policy {
@@ -25,11 +15,20 @@ struct ir_policy {
     size_t stripe_bytes;    /* overrides the provider's stripe size, unless 0 */
     unsigned small_streak;  /* small messages in a row, after which grants are turned off */
     unsigned write_credits; /* unacknowledged stripes on a link */
-    uint64_t sweep_period;  /* between polls of quiet ports, and between looks at the timers */
+    uint64_t sweep_period;  /* between polls of quiet ports */
+    uint64_t warm_period;   /* how long traffic keeps a control port from counting as quiet */
+    uint64_t tick_period;   /* between looks at the timers */
+    uint64_t clock_step;    /* a longer gap between looks at the clock is a suspension */
+    uint64_t retry_period;  /* the longest wait before posting again after IR_AGAIN */
     uint64_t ack_delay;     /* how long an acknowledgement waits for a ride */
     uint64_t probe_after;   /* how late an acknowledgement is when the first probe goes */
     uint64_t probe_period;  /* the longest time between probes */
-    uint64_t lane_rest;     /* how long a lane is passed over after its first error */
+    uint64_t patience;      /* how long writes may first stall before they are fenced */
+    uint64_t lane_rest;     /* how long a lane is not used after an error */
+    uint64_t lane_shun;     /* how long other lanes are preferred to one that lost writes */
+    uint64_t rate_memory;   /* how long an unused lane's measured rate is believed */
+    uint64_t reopen_period; /* between tries to bring back a port that would not open */
+    uint64_t refusal;       /* how long a peer of another wire version is told so */
     uint64_t release_wait;  /* for the provider to let go of memory, before its port is closed */
     uint64_t drain_wait;    /* for a spent port's writes to be acknowledged */
     uint64_t idle_link;     /* how long a link outlives its last comm */
@@ -43,5 +42,7 @@ struct ir_policy {
 };
 
 struct ir_policy ir_default_policy(void);
+/* Sets the peer timeout, and shortens the times that must stay well below it. */
+void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout);
 
 #endif

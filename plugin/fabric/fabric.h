@@ -20,6 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "plugin/base/limits.h"
 #include "plugin/base/status.h"
 
 enum {
@@ -27,10 +28,6 @@ enum {
     IR_NAME_MAX = 64,
     IR_PATH_MAX = 256,
 };
-
-#define IR_US 1000ULL
-#define IR_MS 1000000ULL
-#define IR_SECOND 1000000000ULL
 
 struct ir_address {
     uint8_t length;
@@ -115,7 +112,7 @@ struct ir_rma {
 };
 
 enum ir_event_kind {
-    IR_EVENT_PACKET,   /* bytes, length: valid until this port's next poll */
+    IR_EVENT_PACKET,   /* bytes (8-aligned), length: valid until this port's next poll */
     IR_EVENT_LANDED,   /* data, length: a peer's write is whole in memory */
     IR_EVENT_RELEASED, /* context: the provider has let go of a write's or read's local buffer */
     IR_EVENT_FAILED,   /* context, error: the same, and it may or may not have taken effect */
@@ -156,7 +153,10 @@ struct ir_fabric_ops {
                                  struct ir_region **region, struct ir_cause *why);
     void (*deregister_memory)(struct ir_port *port, struct ir_region *region);
 
-    /* Copies the packet. Each peer has a bounded share of the buffers that hold such copies. */
+    /*
+     * These three have posted nothing unless they return IR_OK. A send copies its packet, and each
+     * peer has a bounded share of the buffers that hold such copies.
+     */
     ir_status (*send)(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
                       struct ir_cause *why);
     ir_status (*write)(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/base/settings.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "plugin/base/containers.h"
+#include "plugin/base/limits.h"
+#include "plugin/base/text.h"
+
+#define OWN_PREFIX "IRONRAIL_"
+#define MINUTE (60 * IR_SECOND)
+#define HOUR (60 * MINUTE)
+#define YEAR (HOUR * 24 * 365)
+
+static uint64_t find_unit(const char *name)
+{
+    static const struct {
+        const char *names[5];
+        uint64_t nanoseconds;
+    } units[] = {
+        {{"us", "usec"}, IR_US},
+        {{"ms", "msec", "millisecond", "milliseconds"}, IR_MS},
+        {{"s", "sec", "secs", "second", "seconds"}, IR_SECOND},
+        {{"m", "min", "mins", "minute", "minutes"}, MINUTE},
+        {{"h", "hr", "hour", "hours"}, HOUR},
+    };
+
+    for (size_t u = 0; u < IR_COUNT(units); u++)
+        for (size_t n = 0; n < IR_COUNT(units[u].names) && units[u].names[n]; n++)
+            if (!strcasecmp(name, units[u].names[n]))
+                return units[u].nanoseconds;
+    return *name ? 0 : IR_SECOND;
+}
+
+/* Not strtod, which follows the host's locale and also takes "inf", "nan" and hexadecimal. */
+bool ir_parse_duration(const char *text, uint64_t *nanoseconds)
+{
+    double number = 0;
+    double scale = 1;
+    const char *c = text + (*text == '+');
+    bool digits = false;
+
+    for (; isdigit((unsigned char)*c); c++, digits = true)
+        number = number * 10 + (*c - '0');
+    if (*c == '.')
+        for (c++; isdigit((unsigned char)*c); c++, digits = true)
+            number += (*c - '0') * (scale /= 10);
+
+    uint64_t unit = find_unit(c + strspn(c, " \t"));
+    number = number * (double)unit + 0.5;
+    if (!digits || !unit || number > (double)YEAR)
+        return false;
+    *nanoseconds = (uint64_t)number;
+    return true;
+}
+
+static bool parse_provider(const char *text, struct ir_settings *settings)
+{
+    if (strlen(text) >= sizeof(settings->provider))
+        return false;
+    for (size_t i = 0; text[i]; i++) {
+        if (!isalnum((unsigned char)text[i]) && !strchr("_;-", text[i]))
+            return false;
+        settings->provider[i] = (char)tolower((unsigned char)text[i]);
+    }
+    return true;
+}
+
+static bool parse_rails(const char *text, struct ir_settings *settings)
+{
+    char *end;
+    long rails = strtol(text, &end, 10);
+
+    settings->rails = (unsigned)rails;
+    return !*end && rails >= 1 && rails <= IR_MAX_RAILS;
+}
+
+static bool parse_timeout(const char *text, struct ir_settings *settings)
+{
+    settings->peer_timeout = IR_NEVER;
+    return !strcasecmp(text, "never") || (ir_parse_duration(text, &settings->peer_timeout) &&
+                                          settings->peer_timeout >= 10 * IR_MS);
+}
+
+#define NIC_LIST "name prefixes with commas between; ^ in front excludes them, = makes them exact"
+
+const struct ir_setting ir_setting_table[IR_SETTINGS] = {
+    [IR_SET_PROVIDER] = {"IRONRAIL_PROVIDER", "the best that reaches other hosts",
+                         "efa, tcp, shm or another libfabric provider's name",
+                         "The libfabric provider", parse_provider},
+    [IR_SET_NICS] = {"IRONRAIL_NICS", "on tcp NCCL_SOCKET_IFNAME, else the best kind of NIC",
+                     NIC_LIST, "The NICs to use", NULL},
+    [IR_SET_RAILS] = {"IRONRAIL_RAILS", "1", "a whole number from 1 to 8",
+                      "Rails in a device: distinct NICs first, repeated when they run short",
+                      parse_rails},
+    [IR_SET_PEER_TIMEOUT] = {"IRONRAIL_PEER_TIMEOUT", "30s",
+                             "a time from 10ms to a year, such as 30s, 500ms, 2m or 1.5, or never",
+                             "How long a call waits for a peer that does not answer",
+                             parse_timeout},
+    [IR_SET_FI_PROVIDER] = {"FI_PROVIDER", "every provider", "libfabric's provider list",
+                            "Limits the providers to choose from", NULL},
+    [IR_SET_SOCKET_IFNAME] = {"NCCL_SOCKET_IFNAME", "no limit", NIC_LIST,
+                              "Stands in for IRONRAIL_NICS on tcp", NULL},
+};
+
+static int find_setting(const char *name, size_t length)
+{
+    for (int id = 0; id < IR_SETTINGS; id++)
+        if (strlen(ir_setting_table[id].name) == length &&
+            !memcmp(name, ir_setting_table[id].name, length))
+            return id;
+    return -1;
+}
+
+static void warn_unknown(const struct ir_log *log, const char *name, size_t length)
+{
+    char known[256] = "";
+
+    for (int id = 0; id < IR_SETTINGS; id++)
+        if (!strncmp(ir_setting_table[id].name, OWN_PREFIX, strlen(OWN_PREFIX)))
+            ir_append(known, sizeof(known), "%s%s", *known ? ", " : "", ir_setting_table[id].name);
+    ir_warn(log, "%.*s is not a setting and has no effect; the settings are %s",
+            (int)ir_min(length, 100), name, known);
+}
+
+static ir_status take_value(int id, const char *value, struct ir_settings *settings,
+                            struct ir_cause *why)
+{
+    const struct ir_setting *setting = &ir_setting_table[id];
+    char copy[IR_SETTING_MAX];
+
+    if (snprintf(copy, sizeof(copy), "%s", value) >= IR_SETTING_MAX)
+        return ir_fail(why, IR_INVALID, "%s is longer than %d characters; expected %s",
+                       setting->name, IR_SETTING_MAX - 1, setting->allowed);
+    const char *text = ir_trim(copy);
+    memcpy(settings->text[id], text, strlen(text) + 1);
+    if (*text && setting->parse && !setting->parse(text, settings))
+        return ir_fail(why, IR_INVALID, "%s='%.100s' is not valid; expected %s", setting->name,
+                       text, setting->allowed);
+    return IR_OK;
+}
+
+ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
+                           struct ir_settings *settings, struct ir_cause *why)
+{
+    memset(settings, 0, sizeof(*settings));
+    parse_rails(ir_setting_table[IR_SET_RAILS].unset, settings);
+    parse_timeout(ir_setting_table[IR_SET_PEER_TIMEOUT].unset, settings);
+
+    for (; environment && *environment; environment++) {
+        const char *entry = *environment;
+        size_t length = strcspn(entry, "=");
+        int id = find_setting(entry, length);
+
+        if (id >= 0 && entry[length]) {
+            ir_status status = take_value(id, entry + length + 1, settings, why);
+            if (status)
+                return status;
+        } else if (!strncasecmp(entry, OWN_PREFIX, strlen(OWN_PREFIX))) {
+            warn_unknown(log, entry, length);
+        }
+    }
+    return IR_OK;
+}

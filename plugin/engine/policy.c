@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/engine/policy.h"
+
+#include "plugin/base/containers.h"
+#include "plugin/engine/wire.h"
+
+struct ir_policy ir_default_policy(void)
+{
+    return (struct ir_policy){
+        .peer_timeout = IR_NEVER,
+        .small_bytes = 8192,
+        .small_streak = 8,
+        .write_credits = 128,
+        .sweep_period = 250 * IR_US,
+        .warm_period = 2 * IR_MS,
+        .tick_period = IR_MS,
+        .clock_step = 100 * IR_MS,
+        .retry_period = IR_MS,
+        .ack_delay = IR_MS,
+        .probe_after = 10 * IR_MS,
+        .probe_period = IR_SECOND,
+        .patience = IR_SECOND,
+        .lane_rest = 10 * IR_MS,
+        .lane_shun = 3 * IR_SECOND,
+        .rate_memory = 100 * IR_MS,
+        .reopen_period = IR_SECOND,
+        .refusal = 250 * IR_MS,
+        .release_wait = IR_MS,
+        .drain_wait = 100 * IR_MS,
+        .idle_link = IR_SECOND,
+        .linger = IR_SECOND,
+        .farewell = 50 * IR_MS,
+        .keeper_busy = 50 * IR_US,
+        .keeper_watch = 4 * IR_MS,
+        .keeper_idle = 20 * IR_MS,
+        .wire_version = IR_WIRE_VERSION,
+    };
+}
+
+void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout)
+{
+    policy->peer_timeout = peer_timeout;
+    policy->clock_step = ir_min(policy->clock_step, peer_timeout / 4);
+    policy->patience = ir_min(policy->patience, peer_timeout / 4);
+    policy->probe_period = ir_min(policy->probe_period, peer_timeout / 16);
+    policy->probe_after = ir_min(policy->probe_after, policy->probe_period);
+    policy->keeper_idle = ir_min(policy->keeper_idle, peer_timeout / 8);
+    policy->keeper_watch = ir_min(policy->keeper_watch, policy->keeper_idle / 2);
+}

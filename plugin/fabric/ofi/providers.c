@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/fabric/ofi/providers.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "plugin/base/text.h"
+#include "plugin/fabric/ofi/library.h"
+
+#define SOCKETS                                                                                    \
+    .sockets = true, .fence_known = true, .stripe_bytes = 1 << 20, .split_bytes = 256 << 10,       \
+    .latency_us = 20
+
+/* Best first. "net" replaced "tcp" in libfabric 1.18, where it took that name. */
+static const struct ir_ofi_provider providers[] = {
+    {.name = "tcp", .answers = "net", SOCKETS, .max_packet = 64 << 10},
+    {.name = "net", .answers = "tcp", SOCKETS, .max_packet = 64 << 10},
+    /* A larger packet would leave rxm's eager protocol. */
+    {.name = "tcp;ofi_rxm",
+     .answers = "tcp",
+     SOCKETS,
+     .max_packet = 16 << 10,
+     .notifies_apart = true},
+    /* A larger packet would be read by its target, later. The depth sets the size in /dev/shm. */
+    {.name = "shm",
+     .shared_memory = true,
+     .fence_known = true,
+     .max_packet = 4096,
+     .stripe_bytes = 1 << 20,
+     .split_bytes = 256 << 10,
+     .queue_depth = 128,
+     .latency_us = 1},
+    {.max_packet = 8192, .stripe_bytes = 512 << 10, .split_bytes = 64 << 10, .latency_us = 20},
+};
+
+const struct ir_ofi_provider *ir_ofi_provider(const char *name)
+{
+    const struct ir_ofi_provider *row = providers;
+
+    while (row->name && strcmp(row->name, name) != 0)
+        row++;
+    return row;
+}
+
+/* "verbs" also names "verbs;ofi_rxm". */
+static bool answers_to(const char *name, const char *wanted)
+{
+    const char *other = ir_ofi_provider(name)->answers;
+    size_t length = strlen(wanted);
+
+    if (!strncasecmp(name, wanted, length) && (!name[length] || name[length] == ';'))
+        return true;
+    return other && !strcasecmp(other, wanted);
+}
+
+/* Lower is better. Shared memory reaches no other host, so it is only ever the last choice. */
+static size_t rank_of(const char *name)
+{
+    const struct ir_ofi_provider *row = ir_ofi_provider(name);
+
+    return row->shared_memory ? SIZE_MAX : (size_t)(row - providers);
+}
+
+static const char *choose(const struct fi_info *all, const char *wanted)
+{
+    const char *best = NULL;
+
+    for (const struct fi_info *info = all; info; info = info->next) {
+        const char *name = info->fabric_attr->prov_name;
+        if ((!*wanted || answers_to(name, wanted)) && (!best || rank_of(name) < rank_of(best)))
+            best = name;
+    }
+    return best;
+}
+
+static bool is_first_of_provider(const struct fi_info *all, const struct fi_info *info)
+{
+    while (strcmp(all->fabric_attr->prov_name, info->fabric_attr->prov_name) != 0)
+        all = all->next;
+    return all == info;
+}
+
+static ir_status explain_no_match(const struct fi_info *all, const char *wanted,
+                                  struct ir_cause *why)
+{
+    const char *filter = getenv("FI_PROVIDER");
+    char offered[200] = "";
+
+    for (const struct fi_info *info = all; info; info = info->next)
+        if (is_first_of_provider(all, info))
+            ir_append(offered, sizeof(offered), "%s%s", *offered ? ", " : "",
+                      info->fabric_attr->prov_name);
+    if (*wanted)
+        ir_cause_set(why, "IRONRAIL_PROVIDER=%s matches no usable provider; this host has %s",
+                     wanted, *offered ? offered : "none");
+    else
+        ir_cause_set(why, "libfabric has no usable provider, such as tcp or shm");
+    if (filter && *filter)
+        ir_append(why->text, sizeof(why->text), " under FI_PROVIDER=%.100s", filter);
+    return IR_INVALID;
+}
+
+/* Frees the entries of other providers. */
+static struct fi_info *keep_only(const struct ir_ofi_library *library, struct fi_info *all,
+                                 const char *name)
+{
+    struct fi_info *kept = NULL;
+    struct fi_info **end = &kept;
+
+    for (struct fi_info *info = all, *next; info; info = next) {
+        next = info->next;
+        info->next = NULL;
+        if (strcmp(info->fabric_attr->prov_name, name) != 0) {
+            library->freeinfo(info);
+            continue;
+        }
+        *end = info;
+        end = &info->next;
+    }
+    return kept;
+}
+
+ir_status ir_ofi_find(const struct ir_ofi_library *library, const char *provider,
+                      const struct fi_info *hints, struct fi_info **infos, struct ir_cause *why)
+{
+    const char *wanted = provider ? provider : "";
+    struct ir_ofi_signals signals;
+    struct fi_info *all = NULL;
+
+    ir_ofi_save_signals(&signals);
+    int error = library->getinfo(IR_OFI_API, NULL, NULL, 0, hints, &all);
+    ir_ofi_restore_signals(&signals);
+    if (error && error != -FI_ENODATA)
+        return ir_fail(why, IR_FABRIC, "fi_getinfo: %s", library->strerror(-error));
+
+    const char *name = choose(all, wanted);
+    if (name) {
+        *infos = keep_only(library, all, name);
+        return IR_OK;
+    }
+    ir_status status = explain_no_match(all, wanted, why);
+    library->freeinfo(all);
+    return status;
+}

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/bench/options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "conformance/cli/cli.h"
+
+#define DEFAULT_MIN_BYTES 8
+#define DEFAULT_MAX_BYTES ((size_t)4 << 20)
+#define LARGEST_MESSAGE ((size_t)1 << 30) /* NCCL sends none larger */
+#define LARGEST_SIZE 0x1p40
+
+const char *const benchmark_names[BENCHMARKS] = {"latency", "bandwidth", "allreduce"};
+
+void options_print_help(void)
+{
+    puts("Usage: ironrail bench [latency] [bandwidth] [allreduce] [OPTION...]\n"
+         "\n"
+         "Measures an NCCL network plugin; all three benchmarks unless some are named. Latency\n"
+         "and bandwidth take turns with the bare libfabric provider. Starts its own processes,\n"
+         "or is one rank of a job under mpirun, srun, or RANK and WORLD_SIZE.\n"
+         "\n"
+         "  -b, --minbytes SIZE   the first size, such as 8, 4K or 1MiB (default 8)\n"
+         "  -e, --maxbytes SIZE   the last size (default 4M)\n"
+         "  -f, --stepfactor N    each size is N times the one before (default 2)\n"
+         "  -n, --iters N         all-reduces timed at each size; for latency and bandwidth, the\n"
+         "                        least number of messages in a run (default 20)\n"
+         "      --turns N         the least number of 10 ms turns in a run (default 4)\n"
+         "  -p, --processes N     start N processes here (default 4, or 2 without allreduce)\n"
+         "      --plugin LIB      measure this library instead of Ironrail\n"
+         "      --device N        the plugin's device (default 0)\n"
+         "      --rendezvous HOST[:PORT]\n"
+         "                        where the ranks of a launched job find rank 0\n"
+         "      --timeout N       seconds to wait for a rank or a transfer (default 60)\n"
+         "      --json            print one JSON document instead of tables\n"
+         "  -h, --help            show this text");
+}
+
+/* The bytes in "", "B", "K", "KB", "KiB" and so on, or 0. As in nccl-tests, K is 1024. */
+static double unit_bytes(const char *unit)
+{
+    static const char prefixes[] = "KMGT";
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+
+    if (!prefix)
+        return !*unit || !strcasecmp(unit, "B");
+    if (unit[1] && strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0)
+        return 0;
+    return (double)(1ULL << 10 * (prefix - prefixes + 1));
+}
+
+static bool parse_size(const char *option, const char *text, size_t *size)
+{
+    char number[32], unit[8] = "", rest, *end = number;
+    double bytes = 0;
+
+    int fields = sscanf(text, " %31[0-9.] %7s %c", number, unit, &rest);
+    if (fields == 1 || fields == 2)
+        bytes = strtod(number, &end) * unit_bytes(unit);
+    if (bytes < 1 || bytes > LARGEST_SIZE || *end) {
+        cli_error("%s '%s': expected a size from 1 to 1T, such as 8, 4K or 1MiB", option, text);
+        return false;
+    }
+    *size = (size_t)bytes;
+    return true;
+}
+
+static bool parse_benchmark(const char *name, struct plan *plan)
+{
+    for (int i = 0; i < BENCHMARKS; i++) {
+        if (!strcasecmp(name, benchmark_names[i])) {
+            plan->wanted[i] = true;
+            return true;
+        }
+    }
+    cli_error("unknown benchmark '%s': expected latency, bandwidth or allreduce", name);
+    return false;
+}
+
+static bool parse_text(const char *option, const char *text, const char **value)
+{
+    if (!*text)
+        cli_error("%s needs a value", option);
+    *value = text;
+    return *text;
+}
+
+enum {
+    OPERAND = 1,
+    TURNS = 256,
+    PLUGIN,
+    DEVICE,
+    RENDEZVOUS,
+    TIMEOUT,
+    JSON
+};
+
+static const struct option long_options[] = {
+    {"minbytes", required_argument, NULL, 'b'},
+    {"maxbytes", required_argument, NULL, 'e'},
+    {"stepfactor", required_argument, NULL, 'f'},
+    {"iters", required_argument, NULL, 'n'},
+    {"turns", required_argument, NULL, TURNS},
+    {"processes", required_argument, NULL, 'p'},
+    {"plugin", required_argument, NULL, PLUGIN},
+    {"device", required_argument, NULL, DEVICE},
+    {"rendezvous", required_argument, NULL, RENDEZVOUS},
+    {"timeout", required_argument, NULL, TIMEOUT},
+    {"json", no_argument, NULL, JSON},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static bool parse_option(int option, const char *text, struct options *options)
+{
+    struct plan *plan = &options->plan;
+
+    switch (option) {
+    case OPERAND:
+        return parse_benchmark(text, plan);
+    case 'b':
+        return parse_size("-b", text, &plan->min_bytes);
+    case 'e':
+        return parse_size("-e", text, &plan->max_bytes);
+    case 'f':
+        return cli_parse_count("-f", text, 2, 1 << 20, &plan->factor);
+    case 'n':
+        return cli_parse_count("-n", text, 1, 1000000000, &plan->iterations);
+    case TURNS:
+        return cli_parse_count("--turns", text, 1, 1000000, &plan->turns);
+    case 'p':
+        return cli_parse_count("-p", text, 2, MOST_PROCESSES, &options->processes);
+    case PLUGIN:
+        return parse_text("--plugin", text, &options->plugin);
+    case DEVICE:
+        return cli_parse_count("--device", text, 0, 127, &options->device);
+    case RENDEZVOUS:
+        return parse_text("--rendezvous", text, &options->rendezvous);
+    case TIMEOUT:
+        return cli_parse_count("--timeout", text, 1, 1000000, &options->timeout);
+    case JSON:
+        options->json = true;
+        return true;
+    case 'h':
+        options->help = true;
+        return true;
+    default: /* getopt has said what is wrong */
+        cli_error("`ironrail bench --help` lists the options");
+        return false;
+    }
+}
+
+/* A default gives way to the end of the range that was given. */
+static bool complete_plan(struct plan *plan)
+{
+    if (!memchr(plan->wanted, true, sizeof(plan->wanted)))
+        memset(plan->wanted, true, sizeof(plan->wanted));
+    if (!plan->max_bytes)
+        plan->max_bytes = plan->min_bytes > DEFAULT_MAX_BYTES ? plan->min_bytes : DEFAULT_MAX_BYTES;
+    if (!plan->min_bytes)
+        plan->min_bytes = plan->max_bytes < DEFAULT_MIN_BYTES ? plan->max_bytes : DEFAULT_MIN_BYTES;
+
+    if (plan->min_bytes > plan->max_bytes) {
+        cli_error("-b (%zu bytes) is larger than -e (%zu bytes)", plan->min_bytes, plan->max_bytes);
+        return false;
+    }
+    if (plan_last_size(plan) > LARGEST_MESSAGE &&
+        (plan->wanted[BENCH_LATENCY] || plan->wanted[BENCH_BANDWIDTH])) {
+        cli_error("-e: latency and bandwidth go up to 1G, NCCL's largest message");
+        return false;
+    }
+    return true;
+}
+
+bool options_parse(int argc, char **argv, struct options *options)
+{
+    int option;
+
+    *options = (struct options){.plan = {.factor = 2, .iterations = 20, .turns = 4}, .timeout = 60};
+    while ((option = getopt_long(argc, argv, "-b:e:f:n:p:h", long_options, NULL)) != -1)
+        if (!parse_option(option, optarg, options))
+            return false;
+    while (optind < argc) /* after "--" */
+        if (!parse_benchmark(argv[optind++], &options->plan))
+            return false;
+    return complete_plan(&options->plan);
+}
+
+size_t plan_next_size(const struct plan *plan, size_t bytes)
+{
+    size_t next = bytes * (size_t)plan->factor;
+    return next <= plan->max_bytes ? next : 0;
+}
+
+size_t plan_last_size(const struct plan *plan)
+{
+    size_t last = plan->min_bytes;
+
+    while (plan_next_size(plan, last))
+        last = plan_next_size(plan, last);
+    return last;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The command line of `ironrail bench`. */
+#ifndef CONFORMANCE_BENCH_OPTIONS_H
+#define CONFORMANCE_BENCH_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    MOST_PROCESSES = 256
+};
+
+enum benchmark {
+    BENCH_LATENCY,
+    BENCH_BANDWIDTH,
+    BENCH_ALLREDUCE,
+    BENCHMARKS,
+};
+
+extern const char *const benchmark_names[BENCHMARKS];
+
+/* What to measure. Every rank follows rank 0's plan. */
+struct plan {
+    bool wanted[BENCHMARKS];
+    size_t min_bytes;
+    size_t max_bytes;
+    long factor;
+    long iterations;
+    long turns;
+};
+
+struct options {
+    struct plan plan;
+    const char *plugin;     /* NULL for the one beside this program */
+    const char *rendezvous; /* NULL to ask the environment */
+    long processes;         /* 0 unless given */
+    long device;
+    long timeout; /* seconds */
+    bool json;
+    bool help;
+};
+
+/* Says on standard error what is wrong, if anything. */
+bool options_parse(int argc, char **argv, struct options *options);
+void options_print_help(void);
+
+/* The size that follows `bytes`, or 0 after the last. */
+size_t plan_next_size(const struct plan *plan, size_t bytes);
+size_t plan_last_size(const struct plan *plan);
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The plugin that is measured, and paths through it. */
+#ifndef CONFORMANCE_BENCH_PLUGIN_H
+#define CONFORMANCE_BENCH_PLUGIN_H
+
+#include "conformance/bench/path.h"
+#include "conformance/bench/watch.h"
+#include "conformance/nccl/net.h"
+
+struct plugin {
+    struct net net;
+    void *context;
+    int device;
+    char device_name[256];
+};
+
+ir_status plugin_open(const char *library, int device, struct plugin *plugin, struct ir_cause *why);
+ir_status plugin_close(struct plugin *plugin, struct ir_cause *why);
+
+struct plugin_path {
+    struct path path;
+    const struct plugin *plugin;
+    void *listener;
+    void *comms[DIRECTIONS];
+    void *memory[DIRECTIONS];
+    /* Ours after listening. The caller replaces it with that of the rank to send to. */
+    _Alignas(max_align_t) char handle[NCCL_HANDLE_BYTES];
+};
+
+ir_status plugin_path_listen(struct plugin_path *path, const struct plugin *plugin,
+                             struct ir_cause *why);
+ir_status plugin_path_connect(struct plugin_path *path, const struct buffers *buffers,
+                              struct watch *watch, struct ir_cause *why);
+ir_status plugin_path_close(struct plugin_path *path, struct ir_cause *why);
+
+#endif

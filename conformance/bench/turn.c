@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/bench/turn.h"
+
+#include "conformance/bench/common.h"
+
+enum {
+    RECEIPT_BYTES = 1
+};
+
+/* Both ends of a channel count its messages alike, so the number serves as the seed. */
+static uint8_t byte_of(uint64_t message, size_t offset)
+{
+    return (uint8_t)pattern(message, offset);
+}
+
+static ir_status send_one(struct turn *turn, size_t size, struct ir_cause *why)
+{
+    uint64_t message = turn->channel->flows[SENDING].wanted;
+    void *slot;
+
+    TRY(channel_claim(turn->channel, &slot, why));
+    if (turn->checked)
+        for (size_t i = 0; i < size; i++)
+            ((uint8_t *)slot)[i] = byte_of(message, i);
+    return channel_send(turn->channel, size, why);
+}
+
+static ir_status receive_one(struct turn *turn, size_t size, struct ir_cause *why)
+{
+    uint64_t message = turn->channel->released;
+    void *slot;
+
+    TRY(channel_receive(turn->channel, size, &slot, why));
+    if (turn->checked)
+        for (size_t i = 0; i < size; i++)
+            turn->wrong += ((const uint8_t *)slot)[i] != byte_of(message, i);
+    channel_release(turn->channel);
+    return IR_OK;
+}
+
+static ir_status ping_pong(struct turn *turn, struct ir_cause *why)
+{
+    channel_expect(turn->channel, turn->messages);
+    for (long i = 0; i < turn->messages; i++) {
+        if (turn->leads)
+            TRY(send_one(turn, turn->size, why));
+        TRY(receive_one(turn, turn->size, why));
+        if (!turn->leads)
+            TRY(send_one(turn, turn->size, why));
+    }
+    return channel_drain(turn->channel, why);
+}
+
+/* A send may be done before it has arrived, so the stream ends with a receipt. */
+static ir_status stream_out(struct turn *turn, struct ir_cause *why)
+{
+    for (long i = 0; i < turn->messages; i++)
+        TRY(send_one(turn, turn->size, why));
+    channel_expect(turn->channel, 1);
+    TRY(receive_one(turn, RECEIPT_BYTES, why));
+    return channel_drain(turn->channel, why);
+}
+
+static ir_status stream_in(struct turn *turn, struct ir_cause *why)
+{
+    channel_expect(turn->channel, turn->messages);
+    for (long i = 0; i < turn->messages; i++)
+        TRY(receive_one(turn, turn->size, why));
+    TRY(send_one(turn, RECEIPT_BYTES, why));
+    return channel_drain(turn->channel, why);
+}
+
+ir_status turn_take(struct turn *turn, struct ir_cause *why)
+{
+    double start = seconds_now();
+    ir_status status;
+
+    if (turn->benchmark == BENCH_LATENCY)
+        status = ping_pong(turn, why);
+    else
+        status = turn->leads ? stream_out(turn, why) : stream_in(turn, why);
+    turn->seconds = seconds_now() - start;
+    if (status)
+        ir_cause_prefix(why, "%s of %s at %zu bytes", benchmark_names[turn->benchmark],
+                        turn->channel->path->name, turn->size);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One burst of traffic between two ranks. It ends with a message to the leader. */
+#ifndef CONFORMANCE_BENCH_TURN_H
+#define CONFORMANCE_BENCH_TURN_H
+
+#include "conformance/bench/channel.h"
+#include "conformance/bench/options.h"
+
+struct turn {
+    struct channel *channel;
+    enum benchmark benchmark; /* round trips, or a stream from the leader */
+    bool leads;
+    size_t size;
+    long messages;
+    bool checked; /* fill each message, and compare every byte */
+
+    double seconds; /* what it took */
+    uint64_t wrong; /* bytes */
+};
+
+ir_status turn_take(struct turn *turn, struct ir_cause *why);
+
+#endif

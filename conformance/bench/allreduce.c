@@ -11,9 +11,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "conformance/bench/channel.h"
+#include "conformance/bench/bench.h"
 #include "conformance/bench/common.h"
-#include "conformance/bench/rank.h"
+#include "conformance/bench/fifo.h"
 
 typedef uint32_t element;
 
@@ -30,7 +30,7 @@ enum {
 
 struct ring {
     struct team *team;
-    struct channel channel;
+    struct fifo fifo;
     element *input;
     element *output; /* may be the input */
     size_t count;
@@ -48,16 +48,16 @@ static void add(element *restrict sum, const element *restrict a, const element 
 static ir_status pass_slice(struct ring *ring, int step, size_t first, size_t count,
                             struct ir_cause *why)
 {
-    struct channel *channel = &ring->channel;
+    struct fifo *fifo = &ring->fifo;
     int summed_at = ring->team->size - 1;
     bool receives = step > 0, sends = step < 2 * summed_at;
     size_t bytes = count * sizeof(element);
     void *in = ring->input + first, *out = ring->output + first;
 
     if (receives)
-        TRY(channel_receive(channel, bytes, &in, why));
+        TRY(fifo_receive(fifo, bytes, &in, why));
     if (sends)
-        TRY(channel_claim(channel, &out, why));
+        TRY(fifo_claim(fifo, &out, why));
 
     if (receives && step <= summed_at)
         add(out, in, ring->input + first, count);
@@ -67,8 +67,8 @@ static ir_status pass_slice(struct ring *ring, int step, size_t first, size_t co
         memcpy(ring->output + first, out, bytes);
 
     if (receives)
-        channel_release(channel);
-    return sends ? channel_send(channel, bytes, why) : IR_OK;
+        fifo_release(fifo);
+    return sends ? fifo_send(fifo, bytes, why) : IR_OK;
 }
 
 static ir_status reduce_round(struct ring *ring, size_t first, size_t count, struct ir_cause *why)
@@ -78,7 +78,7 @@ static ir_status reduce_round(struct ring *ring, size_t first, size_t count, str
     size_t slices = MIN(howmany(chunk, (size_t)WORTHWHILE_SLICE), (size_t)MOST_SLICES);
     size_t slice = howmany(chunk, slices);
 
-    channel_expect(&ring->channel, (steps - 1) * slices);
+    fifo_expect(&ring->fifo, (steps - 1) * slices);
     for (int step = 0; step < steps; step++) {
         size_t chunk_index = (ring->team->rank + 2 * ranks - step) % ranks;
 
@@ -97,7 +97,7 @@ static ir_status allreduce(struct ring *ring, struct ir_cause *why)
 
     for (size_t first = 0; first < ring->count; first += round)
         TRY(reduce_round(ring, first, MIN(round, ring->count - first), why));
-    return channel_drain(&ring->channel, why);
+    return fifo_drain(&ring->fifo, why);
 }
 
 /* Rank r gives r + 1 times the pattern. */
@@ -144,14 +144,14 @@ static size_t elements_in(size_t bytes)
     return howmany(bytes, sizeof(element));
 }
 
-static ir_status measure_sizes(struct rank *rank, struct ring *ring, element *spare,
+static ir_status measure_sizes(struct bench *bench, struct ring *ring, element *spare,
                                struct ir_cause *why)
 {
-    const struct plan *plan = &rank->plan;
-    int ranks = rank->team->size;
+    const struct sweep *sweep = &bench->sweep;
+    int ranks = bench->team->size;
 
-    report_table(&rank->report, BENCH_ALLREDUCE, SIDES, ranks);
-    for (size_t size = plan->min_bytes; size; size = plan_next_size(plan, size)) {
+    results_table(&bench->results, BENCH_ALLREDUCE, SIDES, ranks);
+    for (size_t size = sweep->min_bytes; size; size = sweep_next_size(sweep, size)) {
         if (elements_in(size) == ring->count)
             continue;
         ring->count = elements_in(size);
@@ -159,33 +159,33 @@ static ir_status measure_sizes(struct rank *rank, struct ring *ring, element *sp
                           .count = ring->count,
                           .bus_factor = 2.0 * (ranks - 1) / ranks};
 
-        report_progress(&rank->report, benchmark_names[BENCH_ALLREDUCE], row.bytes);
+        results_progress(&bench->results, benchmark_names[BENCH_ALLREDUCE], row.bytes);
         ring->output = spare;
-        TRY(measure(ring, plan->iterations, &row.sides[OUT_OF_PLACE], why));
+        TRY(measure(ring, sweep->iterations, &row.sides[OUT_OF_PLACE], why));
         ring->output = ring->input;
-        TRY(measure(ring, plan->iterations, &row.sides[IN_PLACE], why));
-        report_row(&rank->report, &row);
+        TRY(measure(ring, sweep->iterations, &row.sides[IN_PLACE], why));
+        results_row(&bench->results, &row);
     }
     return IR_OK;
 }
 
-static ir_status run_ring(struct rank *rank, element *input, element *spare, struct ir_cause *why)
+static ir_status run_ring(struct bench *bench, element *input, element *spare, struct ir_cause *why)
 {
     struct buffers buffers;
     struct plugin_path path;
     /* There may be more ranks than cores, so this watch yields at once. */
-    struct ring ring = {.team = rank->team,
-                        .channel = {.path = &path.path,
-                                    .buffers = &buffers,
-                                    .watch = {.team = rank->team, .timeout = rank->timeout}},
+    struct ring ring = {.team = bench->team,
+                        .fifo = {.path = &path.path,
+                                 .buffers = &buffers,
+                                 .watch = {.team = bench->team, .timeout = bench->timeout}},
                         .input = input};
 
     TRY(buffers_map(&buffers, SLOT_BYTES, why));
-    channel_shape(&ring.channel, SLOT_BYTES);
-    TRY(plugin_path_listen(&path, &rank->plugin, why));
-    TRY(team_rotate(rank->team, path.handle, sizeof(path.handle), why));
-    TRY(plugin_path_connect(&path, &buffers, &ring.channel.watch, why));
-    TRY(measure_sizes(rank, &ring, spare, why));
+    fifo_shape(&ring.fifo, SLOT_BYTES);
+    TRY(plugin_path_listen(&path, &bench->plugin, why));
+    TRY(team_rotate(bench->team, path.handle, sizeof(path.handle), why));
+    TRY(plugin_path_connect(&path, &buffers, &ring.fifo.watch, why));
+    TRY(measure_sizes(bench, &ring, spare, why));
     TRY(plugin_path_close(&path, why));
     buffers_unmap(&buffers);
     return IR_OK;
@@ -198,19 +198,19 @@ static bool fits_machine(const struct team *team, size_t bytes)
     return bytes * ranks_here / sysconf(_SC_PAGESIZE) < (size_t)sysconf(_SC_PHYS_PAGES);
 }
 
-ir_status allreduce_run(struct rank *rank, struct ir_cause *why)
+ir_status allreduce_run(struct bench *bench, struct ir_cause *why)
 {
-    if (!rank->plan.wanted[BENCH_ALLREDUCE])
+    if (!bench->sweep.wanted[BENCH_ALLREDUCE])
         return IR_OK;
 
-    size_t count = elements_in(plan_last_size(&rank->plan)), bytes = 2 * count * sizeof(element);
-    element *arrays = fits_machine(rank->team, bytes) ? malloc(bytes) : NULL;
+    size_t count = elements_in(sweep_last_size(&bench->sweep)), bytes = 2 * count * sizeof(element);
+    element *arrays = fits_machine(bench->team, bytes) ? malloc(bytes) : NULL;
     ir_status status = IR_OK;
     if (!arrays)
         status = ir_fail(why, IR_EXHAUSTED, "no memory for %zu bytes a rank: lower -e", bytes);
-    status = team_agree(rank->team, status, why);
+    status = team_agree(bench->team, status, why);
     if (arrays && !status)
-        status = run_ring(rank, arrays, arrays + count, why);
+        status = run_ring(bench, arrays, arrays + count, why);
     free(arrays);
     return status;
 }

@@ -70,11 +70,11 @@ static bool parse_size(const char *option, const char *text, size_t *size)
     return true;
 }
 
-static bool parse_benchmark(const char *name, struct plan *plan)
+static bool parse_benchmark(const char *name, struct sweep *sweep)
 {
     for (int i = 0; i < BENCHMARKS; i++) {
         if (!strcasecmp(name, benchmark_names[i])) {
-            plan->wanted[i] = true;
+            sweep->wanted[i] = true;
             return true;
         }
     }
@@ -118,21 +118,21 @@ static const struct option long_options[] = {
 
 static bool parse_option(int option, const char *text, struct options *options)
 {
-    struct plan *plan = &options->plan;
+    struct sweep *sweep = &options->sweep;
 
     switch (option) {
     case OPERAND:
-        return parse_benchmark(text, plan);
+        return parse_benchmark(text, sweep);
     case 'b':
-        return parse_size("-b", text, &plan->min_bytes);
+        return parse_size("-b", text, &sweep->min_bytes);
     case 'e':
-        return parse_size("-e", text, &plan->max_bytes);
+        return parse_size("-e", text, &sweep->max_bytes);
     case 'f':
-        return cli_parse_count("-f", text, 2, 1 << 20, &plan->factor);
+        return cli_parse_count("-f", text, 2, 1 << 20, &sweep->factor);
     case 'n':
-        return cli_parse_count("-n", text, 1, 1000000000, &plan->iterations);
+        return cli_parse_count("-n", text, 1, 1000000000, &sweep->iterations);
     case TURNS:
-        return cli_parse_count("--turns", text, 1, 1000000, &plan->turns);
+        return cli_parse_count("--turns", text, 1, 1000000, &sweep->turns);
     case 'p':
         return cli_parse_count("-p", text, 2, MOST_PROCESSES, &options->processes);
     case PLUGIN:
@@ -156,21 +156,24 @@ static bool parse_option(int option, const char *text, struct options *options)
 }
 
 /* A default gives way to the end of the range that was given. */
-static bool complete_plan(struct plan *plan)
+static bool complete_sweep(struct sweep *sweep)
 {
-    if (!memchr(plan->wanted, true, sizeof(plan->wanted)))
-        memset(plan->wanted, true, sizeof(plan->wanted));
-    if (!plan->max_bytes)
-        plan->max_bytes = plan->min_bytes > DEFAULT_MAX_BYTES ? plan->min_bytes : DEFAULT_MAX_BYTES;
-    if (!plan->min_bytes)
-        plan->min_bytes = plan->max_bytes < DEFAULT_MIN_BYTES ? plan->max_bytes : DEFAULT_MIN_BYTES;
+    if (!memchr(sweep->wanted, true, sizeof(sweep->wanted)))
+        memset(sweep->wanted, true, sizeof(sweep->wanted));
+    if (!sweep->max_bytes)
+        sweep->max_bytes =
+            sweep->min_bytes > DEFAULT_MAX_BYTES ? sweep->min_bytes : DEFAULT_MAX_BYTES;
+    if (!sweep->min_bytes)
+        sweep->min_bytes =
+            sweep->max_bytes < DEFAULT_MIN_BYTES ? sweep->max_bytes : DEFAULT_MIN_BYTES;
 
-    if (plan->min_bytes > plan->max_bytes) {
-        cli_error("-b (%zu bytes) is larger than -e (%zu bytes)", plan->min_bytes, plan->max_bytes);
+    if (sweep->min_bytes > sweep->max_bytes) {
+        cli_error("-b (%zu bytes) is larger than -e (%zu bytes)", sweep->min_bytes,
+                  sweep->max_bytes);
         return false;
     }
-    if (plan_last_size(plan) > LARGEST_MESSAGE &&
-        (plan->wanted[BENCH_LATENCY] || plan->wanted[BENCH_BANDWIDTH])) {
+    if (sweep_last_size(sweep) > LARGEST_MESSAGE &&
+        (sweep->wanted[BENCH_LATENCY] || sweep->wanted[BENCH_BANDWIDTH])) {
         cli_error("-e: latency and bandwidth go up to 1G, NCCL's largest message");
         return false;
     }
@@ -181,27 +184,28 @@ bool options_parse(int argc, char **argv, struct options *options)
 {
     int option;
 
-    *options = (struct options){.plan = {.factor = 2, .iterations = 20, .turns = 4}, .timeout = 60};
+    *options =
+        (struct options){.sweep = {.factor = 2, .iterations = 20, .turns = 4}, .timeout = 60};
     while ((option = getopt_long(argc, argv, "-b:e:f:n:p:h", long_options, NULL)) != -1)
         if (!parse_option(option, optarg, options))
             return false;
     while (optind < argc) /* after "--" */
-        if (!parse_benchmark(argv[optind++], &options->plan))
+        if (!parse_benchmark(argv[optind++], &options->sweep))
             return false;
-    return complete_plan(&options->plan);
+    return complete_sweep(&options->sweep);
 }
 
-size_t plan_next_size(const struct plan *plan, size_t bytes)
+size_t sweep_next_size(const struct sweep *sweep, size_t bytes)
 {
-    size_t next = bytes * (size_t)plan->factor;
-    return next <= plan->max_bytes ? next : 0;
+    size_t next = bytes * (size_t)sweep->factor;
+    return next <= sweep->max_bytes ? next : 0;
 }
 
-size_t plan_last_size(const struct plan *plan)
+size_t sweep_last_size(const struct sweep *sweep)
 {
-    size_t last = plan->min_bytes;
+    size_t last = sweep->min_bytes;
 
-    while (plan_next_size(plan, last))
-        last = plan_next_size(plan, last);
+    while (sweep_next_size(sweep, last))
+        last = sweep_next_size(sweep, last);
     return last;
 }

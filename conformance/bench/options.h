@@ -19,8 +19,8 @@ enum benchmark {
 
 extern const char *const benchmark_names[BENCHMARKS];
 
-/* What to measure. Every rank follows rank 0's plan. */
-struct plan {
+/* What to measure. Every rank follows rank 0's sweep. */
+struct sweep {
     bool wanted[BENCHMARKS];
     size_t min_bytes;
     size_t max_bytes;
@@ -30,7 +30,7 @@ struct plan {
 };
 
 struct options {
-    struct plan plan;
+    struct sweep sweep;
     const char *plugin;     /* NULL for the one beside this program */
     const char *rendezvous; /* NULL to ask the environment */
     long processes;         /* 0 unless given */
@@ -45,7 +45,7 @@ bool options_parse(int argc, char **argv, struct options *options);
 void options_print_help(void);
 
 /* The size that follows `bytes`, or 0 after the last. */
-size_t plan_next_size(const struct plan *plan, size_t bytes);
-size_t plan_last_size(const struct plan *plan);
+size_t sweep_next_size(const struct sweep *sweep, size_t bytes);
+size_t sweep_last_size(const struct sweep *sweep);
 
 #endif

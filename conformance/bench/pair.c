@@ -9,8 +9,8 @@
 #include <sys/param.h>
 
 #include "conformance/bench/bare.h"
+#include "conformance/bench/bench.h"
 #include "conformance/bench/common.h"
-#include "conformance/bench/rank.h"
 #include "conformance/bench/turn.h"
 
 #define TURN_SECONDS 0.01
@@ -26,28 +26,28 @@ enum {
 };
 
 struct pair {
-    struct rank *rank;
+    struct bench *bench;
     bool leads;
     int peer;
     struct buffers buffers;
     struct plugin_path plugin;
     struct bare_path *bare; /* NULL if there is no baseline */
     int sides;
-    struct channel channels[SIDES];
+    struct fifo fifos[SIDES];
 };
 
 /* Gives the follower the leader's value. */
 static ir_status follow(struct pair *pair, long *value, struct ir_cause *why)
 {
     if (pair->leads)
-        return team_send(pair->rank->team, pair->peer, value, sizeof(*value), why);
-    return team_receive(pair->rank->team, pair->peer, value, sizeof(*value), why);
+        return team_send(pair->bench->team, pair->peer, value, sizeof(*value), why);
+    return team_receive(pair->bench->team, pair->peer, value, sizeof(*value), why);
 }
 
 static ir_status wait_for_peer(struct pair *pair, struct ir_cause *why)
 {
     char here = 0;
-    return team_swap(pair->rank->team, pair->peer, &here, &here, sizeof(here), why);
+    return team_swap(pair->bench->team, pair->peer, &here, &here, sizeof(here), why);
 }
 
 /* The faster of two tries counts, since either may be descheduled. */
@@ -61,10 +61,10 @@ static ir_status time_best(struct turn *turn, double *best, struct ir_cause *why
     return IR_OK;
 }
 
-/* Finds how many messages fill a turn. A stream is never too short to fill the channel. */
+/* Finds how many messages fill a turn. A stream is never too short to fill the FIFO. */
 static ir_status calibrate(struct pair *pair, struct turn *turn, struct ir_cause *why)
 {
-    long least = turn->benchmark == BENCH_BANDWIDTH ? 2L * turn->channel->depth : 1;
+    long least = turn->benchmark == BENCH_BANDWIDTH ? 2L * turn->fifo->depth : 1;
 
     for (turn->messages = least;; turn->messages *= 4) {
         double seconds;
@@ -83,9 +83,9 @@ static ir_status calibrate(struct pair *pair, struct turn *turn, struct ir_cause
 static ir_status check(struct pair *pair, struct turn turn, uint64_t *wrong, struct ir_cause *why)
 {
     turn.checked = true;
-    turn.messages = MAX(turn.messages, 2L * turn.channel->depth);
+    turn.messages = MAX(turn.messages, 2L * turn.fifo->depth);
     TRY(turn_take(&turn, why));
-    TRY(team_swap(pair->rank->team, pair->peer, &turn.wrong, wrong, sizeof(*wrong), why));
+    TRY(team_swap(pair->bench->team, pair->peer, &turn.wrong, wrong, sizeof(*wrong), why));
     *wrong += turn.wrong;
     return IR_OK;
 }
@@ -121,8 +121,8 @@ static struct spread spread_of(double runs[RUNS])
 static ir_status time_runs(const struct pair *pair, struct turn turns[SIDES], struct row *row,
                            struct ir_cause *why)
 {
-    const struct plan *plan = &pair->rank->plan;
-    long rounds = MAX(plan->turns, howmany(plan->iterations, turns[PLUGIN].messages));
+    const struct sweep *sweep = &pair->bench->sweep;
+    long rounds = MAX(sweep->turns, howmany(sweep->iterations, turns[PLUGIN].messages));
     double plugin[RUNS], bare[RUNS], ratios[RUNS];
 
     for (int run = 0; run < RUNS; run++) {
@@ -146,51 +146,51 @@ static ir_status measure(struct pair *pair, enum benchmark benchmark, size_t siz
     struct row row = {.bytes = size, .count = size, .bus_factor = 1};
     struct turn turns[SIDES];
 
-    report_progress(&pair->rank->report, benchmark_names[benchmark], size);
+    results_progress(&pair->bench->results, benchmark_names[benchmark], size);
     for (int side = 0; side < SIDES; side++)
         turns[side] =
-            (struct turn){&pair->channels[side], benchmark, pair->leads, size, .messages = 1};
+            (struct turn){&pair->fifos[side], benchmark, pair->leads, size, .messages = 1};
     for (int side = 0; side < pair->sides; side++) {
-        channel_shape(turns[side].channel, size);
+        fifo_shape(turns[side].fifo, size);
         TRY(calibrate(pair, &turns[side], why));
         TRY(check(pair, turns[side], &row.sides[side].wrong, why));
     }
     TRY(time_runs(pair, turns, &row, why));
-    report_row(&pair->rank->report, &row);
+    results_row(&pair->bench->results, &row);
     return IR_OK;
 }
 
 static ir_status measure_sizes(struct pair *pair, enum benchmark benchmark, struct ir_cause *why)
 {
-    const struct plan *plan = &pair->rank->plan;
+    const struct sweep *sweep = &pair->bench->sweep;
 
-    if (!plan->wanted[benchmark])
+    if (!sweep->wanted[benchmark])
         return IR_OK;
-    report_table(&pair->rank->report, benchmark, pair->sides, 2);
-    for (size_t size = plan->min_bytes; size; size = plan_next_size(plan, size))
+    results_table(&pair->bench->results, benchmark, pair->sides, 2);
+    for (size_t size = sweep->min_bytes; size; size = sweep_next_size(sweep, size))
         TRY(measure(pair, benchmark, size, why));
     return IR_OK;
 }
 
-static struct channel *add_side(struct pair *pair, struct path *path)
+static struct fifo *add_side(struct pair *pair, struct path *path)
 {
-    struct channel *channel = &pair->channels[pair->sides++];
+    struct fifo *fifo = &pair->fifos[pair->sides++];
 
-    *channel = (struct channel){
+    *fifo = (struct fifo){
         .path = path,
         .buffers = &pair->buffers,
-        .watch = {.team = pair->rank->team, .timeout = pair->rank->timeout, .spins = SPINS},
+        .watch = {.team = pair->bench->team, .timeout = pair->bench->timeout, .spins = SPINS},
     };
-    channel_shape(channel, 1);
-    return channel;
+    fifo_shape(fifo, 1);
+    return fifo;
 }
 
 static ir_status connect_plugin(struct pair *pair, struct ir_cause *why)
 {
     struct plugin_path *path = &pair->plugin;
 
-    TRY(plugin_path_listen(path, &pair->rank->plugin, why));
-    TRY(team_swap(pair->rank->team, pair->peer, path->handle, path->handle, sizeof(path->handle),
+    TRY(plugin_path_listen(path, &pair->bench->plugin, why));
+    TRY(team_swap(pair->bench->team, pair->peer, path->handle, path->handle, sizeof(path->handle),
                   why));
     return plugin_path_connect(path, &pair->buffers, &add_side(pair, &path->path)->watch, why);
 }
@@ -198,7 +198,7 @@ static ir_status connect_plugin(struct pair *pair, struct ir_cause *why)
 /* Without a baseline at both ends, the benchmark says why and goes on. */
 static ir_status connect_bare(struct pair *pair, struct ir_cause *why)
 {
-    struct rank *rank = pair->rank;
+    struct bench *bench = pair->bench;
     struct offer {
         struct bare_card card;
         ir_status status;
@@ -206,13 +206,13 @@ static ir_status connect_bare(struct pair *pair, struct ir_cause *why)
     } mine = {0}, theirs;
 
     mine.status =
-        bare_open(rank->plugin.device_name, &pair->buffers, &pair->bare, &mine.card, &mine.why);
-    TRY(team_swap(rank->team, pair->peer, &mine, &theirs, sizeof(mine), why));
+        bare_open(bench->plugin.device_name, &pair->buffers, &pair->bare, &mine.card, &mine.why);
+    TRY(team_swap(bench->team, pair->peer, &mine, &theirs, sizeof(mine), why));
     if (mine.status || theirs.status) {
-        report_no_baseline(&rank->report, mine.status ? mine.why.text : theirs.why.text);
+        results_no_baseline(&bench->results, mine.status ? mine.why.text : theirs.why.text);
         return IR_OK;
     }
-    report_baseline(&rank->report, mine.card.provider, mine.card.nic);
+    results_baseline(&bench->results, mine.card.provider, mine.card.nic);
     TRY(bare_connect(pair->bare, &theirs.card, why));
     TRY(wait_for_peer(pair, why));
 
@@ -225,7 +225,7 @@ static ir_status connect_bare(struct pair *pair, struct ir_cause *why)
 
 static ir_status run_pair(struct pair *pair, struct ir_cause *why)
 {
-    TRY(buffers_map(&pair->buffers, plan_last_size(&pair->rank->plan), why));
+    TRY(buffers_map(&pair->buffers, sweep_last_size(&pair->bench->sweep), why));
     TRY(connect_plugin(pair, why));
     TRY(connect_bare(pair, why));
     TRY(measure_sizes(pair, BENCH_LATENCY, why));
@@ -237,13 +237,13 @@ static ir_status run_pair(struct pair *pair, struct ir_cause *why)
     return IR_OK;
 }
 
-ir_status pair_run(struct rank *rank, struct ir_cause *why)
+ir_status pair_run(struct bench *bench, struct ir_cause *why)
 {
-    struct team *team = rank->team;
+    struct team *team = bench->team;
     int last = team->size - 1;
-    struct pair pair = {.rank = rank, .leads = team->rank == 0, .peer = last - team->rank};
+    struct pair pair = {.bench = bench, .leads = team->rank == 0, .peer = last - team->rank};
 
-    if (!rank->plan.wanted[BENCH_LATENCY] && !rank->plan.wanted[BENCH_BANDWIDTH])
+    if (!bench->sweep.wanted[BENCH_LATENCY] && !bench->sweep.wanted[BENCH_BANDWIDTH])
         return IR_OK;
     if (team->rank == 0 || team->rank == last)
         TRY(run_pair(&pair, why));

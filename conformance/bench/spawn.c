@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "conformance/bench/rank.h"
+#include "conformance/bench/bench.h"
 #include "conformance/cli/cli.h"
 
 /* Exit statuses that a plugin which calls exit() is unlikely to use. */
@@ -35,7 +35,7 @@ static _Noreturn void become_rank(const struct options *options, struct team *te
     struct ir_cause why;
 
     team->spawned = true;
-    ir_status status = rank_run(options, team, &why);
+    ir_status status = bench_run(options, team, &why);
     if (status && !team->bystander)
         cli_error("rank %d: %s", team->rank, why.text);
     team_destroy(team);

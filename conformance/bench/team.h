@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The ranks of one benchmark, joined in a star of sockets around rank 0. Handles, plans and results
- * travel here, never over what is being measured. Calls sleep while they wait, and fail when a rank
- * has gone.
+ * The ranks of one benchmark, joined in a star of sockets around rank 0. Handles, options and
+ * results travel here, never over what is being measured. Calls sleep while they wait, and fail
+ * when a rank has gone.
  */
 #ifndef CONFORMANCE_BENCH_TEAM_H
 #define CONFORMANCE_BENCH_TEAM_H

@@ -7,7 +7,7 @@ enum {
     RECEIPT_BYTES = 1
 };
 
-/* Both ends of a channel count its messages alike, so the number serves as the seed. */
+/* Both ends of a FIFO count its messages alike, so the number serves as the seed. */
 static uint8_t byte_of(uint64_t message, size_t offset)
 {
     return (uint8_t)pattern(message, offset);
@@ -15,32 +15,32 @@ static uint8_t byte_of(uint64_t message, size_t offset)
 
 static ir_status send_one(struct turn *turn, size_t size, struct ir_cause *why)
 {
-    uint64_t message = turn->channel->flows[SENDING].wanted;
+    uint64_t message = turn->fifo->queues[SENDING].wanted;
     void *slot;
 
-    TRY(channel_claim(turn->channel, &slot, why));
+    TRY(fifo_claim(turn->fifo, &slot, why));
     if (turn->checked)
         for (size_t i = 0; i < size; i++)
             ((uint8_t *)slot)[i] = byte_of(message, i);
-    return channel_send(turn->channel, size, why);
+    return fifo_send(turn->fifo, size, why);
 }
 
 static ir_status receive_one(struct turn *turn, size_t size, struct ir_cause *why)
 {
-    uint64_t message = turn->channel->released;
+    uint64_t message = turn->fifo->released;
     void *slot;
 
-    TRY(channel_receive(turn->channel, size, &slot, why));
+    TRY(fifo_receive(turn->fifo, size, &slot, why));
     if (turn->checked)
         for (size_t i = 0; i < size; i++)
             turn->wrong += ((const uint8_t *)slot)[i] != byte_of(message, i);
-    channel_release(turn->channel);
+    fifo_release(turn->fifo);
     return IR_OK;
 }
 
 static ir_status ping_pong(struct turn *turn, struct ir_cause *why)
 {
-    channel_expect(turn->channel, turn->messages);
+    fifo_expect(turn->fifo, turn->messages);
     for (long i = 0; i < turn->messages; i++) {
         if (turn->leads)
             TRY(send_one(turn, turn->size, why));
@@ -48,7 +48,7 @@ static ir_status ping_pong(struct turn *turn, struct ir_cause *why)
         if (!turn->leads)
             TRY(send_one(turn, turn->size, why));
     }
-    return channel_drain(turn->channel, why);
+    return fifo_drain(turn->fifo, why);
 }
 
 /* A send may be done before it has arrived, so the stream ends with a receipt. */
@@ -56,18 +56,18 @@ static ir_status stream_out(struct turn *turn, struct ir_cause *why)
 {
     for (long i = 0; i < turn->messages; i++)
         TRY(send_one(turn, turn->size, why));
-    channel_expect(turn->channel, 1);
+    fifo_expect(turn->fifo, 1);
     TRY(receive_one(turn, RECEIPT_BYTES, why));
-    return channel_drain(turn->channel, why);
+    return fifo_drain(turn->fifo, why);
 }
 
 static ir_status stream_in(struct turn *turn, struct ir_cause *why)
 {
-    channel_expect(turn->channel, turn->messages);
+    fifo_expect(turn->fifo, turn->messages);
     for (long i = 0; i < turn->messages; i++)
         TRY(receive_one(turn, turn->size, why));
     TRY(send_one(turn, RECEIPT_BYTES, why));
-    return channel_drain(turn->channel, why);
+    return fifo_drain(turn->fifo, why);
 }
 
 ir_status turn_take(struct turn *turn, struct ir_cause *why)
@@ -82,6 +82,6 @@ ir_status turn_take(struct turn *turn, struct ir_cause *why)
     turn->seconds = seconds_now() - start;
     if (status)
         ir_cause_prefix(why, "%s of %s at %zu bytes", benchmark_names[turn->benchmark],
-                        turn->channel->path->name, turn->size);
+                        turn->fifo->path->name, turn->size);
     return status;
 }

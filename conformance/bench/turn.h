@@ -3,11 +3,11 @@
 #ifndef CONFORMANCE_BENCH_TURN_H
 #define CONFORMANCE_BENCH_TURN_H
 
-#include "conformance/bench/channel.h"
+#include "conformance/bench/fifo.h"
 #include "conformance/bench/options.h"
 
 struct turn {
-    struct channel *channel;
+    struct fifo *fifo;
     enum benchmark benchmark; /* round trips, or a stream from the leader */
     bool leads;
     size_t size;

@@ -2,7 +2,7 @@
 /* `ironrail bench`: starts its own ranks, or is one rank of a launcher's job. */
 #include "conformance/cli/cli.h"
 
-#include "conformance/bench/rank.h"
+#include "conformance/bench/bench.h"
 #include "conformance/bench/rendezvous.h"
 #include "conformance/bench/spawn.h"
 
@@ -13,7 +13,7 @@ static int join_job(const struct options *options, const struct launch *launch)
 
     ir_status status = rendezvous(launch, options->timeout, &team, &why);
     if (!status)
-        status = rank_run(options, &team, &why);
+        status = bench_run(options, &team, &why);
     if (status)
         cli_error("rank %ld: %s", launch->rank, why.text);
     team_destroy(&team);
@@ -42,6 +42,6 @@ int cli_bench(int argc, char **argv)
         return CLI_USAGE;
     }
     if (!options.processes)
-        options.processes = options.plan.wanted[BENCH_ALLREDUCE] ? 4 : 2;
+        options.processes = options.sweep.wanted[BENCH_ALLREDUCE] ? 4 : 2;
     return spawn_ranks(&options, (int)options.processes) ? CLI_OK : CLI_FAILED;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The results: tables in nccl-tests' columns, printed as they come, or one JSON document. */
-#ifndef CONFORMANCE_BENCH_REPORT_H
-#define CONFORMANCE_BENCH_REPORT_H
+#ifndef CONFORMANCE_BENCH_RESULTS_H
+#define CONFORMANCE_BENCH_RESULTS_H
 
 #include <jansson.h>
 #include <stdint.h>
@@ -10,14 +10,14 @@
 #include "conformance/bench/options.h"
 #include "conformance/bench/plugin.h"
 
-enum report_style {
-    REPORT_NOTHING,
-    REPORT_TABLES,
-    REPORT_JSON,
+enum results_style {
+    RESULTS_NOTHING,
+    RESULTS_TABLES,
+    RESULTS_JSON,
 };
 
-struct report {
-    enum report_style style;
+struct results {
+    enum results_style style;
     json_t *document;
     json_t *rows; /* of the current table */
     enum benchmark benchmark;
@@ -45,19 +45,19 @@ struct row {
     struct spread ratio; /* of the plugin to the bare provider */
 };
 
-void report_open(struct report *report, enum report_style style);
+void results_open(struct results *results, enum results_style style);
 /* `failure` is NULL after a success. */
-void report_close(struct report *report, const char *failure);
+void results_close(struct results *results, const char *failure);
 
 /* `bytes` is left out if 0. */
-void report_progress(const struct report *report, const char *activity, size_t bytes);
+void results_progress(const struct results *results, const char *activity, size_t bytes);
 
-void report_plugin(struct report *report, const struct plugin *plugin, int ranks);
-void report_baseline(struct report *report, const char *provider, const char *nic);
-void report_no_baseline(struct report *report, const char *reason);
-void report_table(struct report *report, enum benchmark benchmark, int sides, int ranks);
-void report_row(struct report *report, const struct row *row);
-void report_rails(struct report *report, const struct rail_tally *tally);
-void report_verdict(struct report *report);
+void results_plugin(struct results *results, const struct plugin *plugin, int ranks);
+void results_baseline(struct results *results, const char *provider, const char *nic);
+void results_no_baseline(struct results *results, const char *reason);
+void results_table(struct results *results, enum benchmark benchmark, int sides, int ranks);
+void results_row(struct results *results, const struct row *row);
+void results_rails(struct results *results, const struct rail_tally *tally);
+void results_verdict(struct results *results);
 
 #endif

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/bench/results.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "conformance/cli/cli.h"
+
+static const struct layout {
+    const char *subject;
+    const char *type;
+    const char *operation;
+    const char *side_titles[SIDES];
+    const char *side_keys[SIDES];
+    const char *ratio_of; /* NULL if the sides are not compared */
+} layouts[BENCHMARKS] = {
+    [BENCH_LATENCY] = {"half of a round trip",
+                       "uint8",
+                       "none",
+                       {"plugin", "bare provider"},
+                       {"plugin", "baseline"},
+                       "time"},
+    [BENCH_BANDWIDTH] = {"a stream of messages one way",
+                         "uint8",
+                         "none",
+                         {"plugin", "bare provider"},
+                         {"plugin", "baseline"},
+                         "algbw"},
+    [BENCH_ALLREDUCE] = {"a pipelined ring",
+                         "uint32",
+                         "sum",
+                         {"out-of-place", "in-place"},
+                         {"out_of_place", "in_place"},
+                         NULL},
+};
+
+static IR_PRINTF(2) void print(const struct results *results, const char *format, ...)
+{
+    va_list arguments;
+
+    if (results->style != RESULTS_TABLES)
+        return;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+}
+
+static void end_line(const struct results *results)
+{
+    if (results->style != RESULTS_TABLES)
+        return;
+    cli_progress_clear();
+    putchar('\n');
+    fflush(stdout);
+}
+
+static void set(struct results *results, const char *key, json_t *value)
+{
+    json_object_set_new(results->document, key, value);
+}
+
+void results_open(struct results *results, enum results_style style)
+{
+    /* Even on a terminal, nothing may show before end_line has cleared the progress line. */
+    setvbuf(stdout, NULL, _IOFBF, 0);
+    *results = (struct results){.style = style, .document = json_object()};
+}
+
+void results_close(struct results *results, const char *failure)
+{
+    set(results, "wrong", json_integer((json_int_t)results->wrong));
+    set(results, "ok", json_boolean(!failure));
+    if (failure)
+        set(results, "error", cli_json_text(failure));
+    if (results->style == RESULTS_JSON)
+        cli_print_json(results->document);
+    else
+        json_decref(results->document);
+    fflush(stdout);
+}
+
+void results_progress(const struct results *results, const char *activity, size_t bytes)
+{
+    if (results->style == RESULTS_NOTHING)
+        return;
+    if (bytes)
+        cli_progress("%s, %zu bytes ...", activity, bytes);
+    else
+        cli_progress("%s ...", activity);
+}
+
+void results_plugin(struct results *results, const struct plugin *plugin, int ranks)
+{
+    const char *name = net_name(&plugin->net);
+
+    set(results, "plugin",
+        json_pack("{so si si so}", "name", cli_json_text(name), "net_version", plugin->net.version,
+                  "device", plugin->device, "device_name", cli_json_text(plugin->device_name)));
+    set(results, "ranks", json_integer(ranks));
+    print(results, "# Plugin %s (net v%d), device %d (%s), %d ranks", name, plugin->net.version,
+          plugin->device, plugin->device_name, ranks);
+    end_line(results);
+}
+
+void results_baseline(struct results *results, const char *provider, const char *nic)
+{
+    set(results, "baseline",
+        json_pack("{so so}", "provider", cli_json_text(provider), "nic", cli_json_text(nic)));
+    print(results, "# Bare provider: %s, one endpoint on %s", provider, nic);
+    end_line(results);
+}
+
+void results_no_baseline(struct results *results, const char *reason)
+{
+    set(results, "baseline", json_pack("{so}", "unavailable", cli_json_text(reason)));
+    print(results, "# No bare provider to compare with: %s", reason);
+    end_line(results);
+}
+
+static bool has_ratio(const struct results *results)
+{
+    return layouts[results->benchmark].ratio_of && results->sides == SIDES;
+}
+
+static void print_heading(const struct results *results, const char *const shared[5],
+                          const char *const each_side[4], const char *ratio)
+{
+    print(results, "#%11s %11s %7s %6s %5s", shared[0], shared[1], shared[2], shared[3], shared[4]);
+    for (int i = 0; i < results->sides; i++)
+        print(results, "  %9s %7s %7s %6s", each_side[0], each_side[1], each_side[2], each_side[3]);
+    if (has_ratio(results))
+        print(results, "  %s", ratio);
+    end_line(results);
+}
+
+void results_table(struct results *results, enum benchmark benchmark, int sides, int ranks)
+{
+    const struct layout *layout = &layouts[benchmark];
+
+    results->benchmark = benchmark;
+    results->sides = sides;
+    results->rows = json_array();
+    set(results, benchmark_names[benchmark], results->rows);
+
+    print(results, "#\n# %s: %s, %d ranks\n#%43s", benchmark_names[benchmark], layout->subject,
+          ranks, "");
+    for (int i = 0; i < sides && i < SIDES; i++)
+        print(results, "  %32s", layout->side_titles[i]);
+    if (has_ratio(results))
+        print(results, "  %s, plugin / bare", layout->ratio_of);
+    end_line(results);
+    print_heading(results, (const char *[]){"size", "count", "type", "redop", "root"},
+                  (const char *[]){"time", "algbw", "busbw", "#wrong"}, "median    min    max");
+    print_heading(results, (const char *[]){"(B)", "(elements)", "", "", ""},
+                  (const char *[]){"(us)", "(GB/s)", "(GB/s)", ""}, "");
+}
+
+static void add_side(struct results *results, const struct row *row, int index, json_t *entry)
+{
+    const struct side *side = &row->sides[index];
+    double us = side->seconds * 1e6;
+    double algbw = (double)row->bytes / side->seconds / 1e9, busbw = algbw * row->bus_factor;
+
+    results->wrong += side->wrong;
+    json_object_set_new(entry, layouts[results->benchmark].side_keys[index],
+                        json_pack("{sf sf sf sI}", "time_us", us, "algbw", algbw, "busbw", busbw,
+                                  "wrong", (json_int_t)side->wrong));
+    print(results, "  %9.2f %7.2f %7.2f %6" PRIu64, us, algbw, busbw, side->wrong);
+}
+
+void results_row(struct results *results, const struct row *row)
+{
+    const struct layout *layout = &layouts[results->benchmark];
+    const struct spread *ratio = &row->ratio;
+
+    if (results->style == RESULTS_NOTHING)
+        return;
+    json_t *entry =
+        json_pack("{sI sI}", "size", (json_int_t)row->bytes, "count", (json_int_t)row->count);
+    print(results, "%12zu %11zu %7s %6s %5d", row->bytes, row->count, layout->type,
+          layout->operation, -1);
+    for (int i = 0; i < results->sides && i < SIDES; i++)
+        add_side(results, row, i, entry);
+    if (has_ratio(results)) {
+        json_object_set_new(
+            entry, "ratio",
+            json_pack("{sf sf sf}", "median", ratio->median, "min", ratio->min, "max", ratio->max));
+        print(results, "  %6.2f %6.2f %6.2f", ratio->median, ratio->min, ratio->max);
+    }
+    json_array_append_new(results->rows, entry);
+    end_line(results);
+}
+
+void results_rails(struct results *results, const struct rail_tally *tally)
+{
+    json_t *rails = json_array();
+    uint64_t all_sent = 0;
+
+    set(results, "rails", rails);
+    if (!tally->count)
+        return;
+    for (int i = 0; i < tally->count; i++)
+        all_sent += tally->rails[i].sent;
+    print(results,
+          "#\n# Bytes that each rail carried, over all ranks\n# %6s %5s  %-12s %15s %15s %7s",
+          "device", "rail", "NIC", "sent", "received", "share");
+    end_line(results);
+    for (int i = 0; i < tally->count; i++) {
+        const struct rail_bytes *rail = &tally->rails[i];
+
+        json_array_append_new(rails, json_pack("{si si so sI sI}", "device", rail->device, "rail",
+                                               rail->rail, "nic", cli_json_text(rail->nic), "sent",
+                                               (json_int_t)rail->sent, "received",
+                                               (json_int_t)rail->received));
+        print(results, "# %6d %5d  %-12s %15" PRIu64 " %15" PRIu64 " %6.1f%%", rail->device,
+              rail->rail, rail->nic, rail->sent, rail->received,
+              all_sent ? 100.0 * (double)rail->sent / (double)all_sent : 0);
+        end_line(results);
+    }
+}
+
+void results_verdict(struct results *results)
+{
+    print(results, "#\n# Out of bounds values : %" PRIu64 " %s", results->wrong,
+          results->wrong ? "FAILED" : "OK");
+    end_line(results);
+}

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Every way in which a host ends, forks or unloads the plugin. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "conformance/guest/guest.h"
+#include "conformance/guest/host.h"
+
+static struct host host;
+
+/* The plugin's files have their owner's process id among the numbers in their names. */
+static size_t count_shm_files(pid_t owner)
+{
+    return count_paths("/dev/shm/ironrail*[!0-9]%d[!0-9a-f]*", owner);
+}
+
+/* Runs the scenario in a child, which then exits. Gives the child's process id. */
+static pid_t expect_clean_exit(int provider, void (*scenario)(void))
+{
+    use_provider(provider);
+    pid_t child = cli_fork();
+    if (child == 0) {
+        scenario();
+        exit(EXIT_SUCCESS);
+    }
+    ck_assert_int_eq(await_exit(child), 0);
+    return child;
+}
+
+static void transfer_and_stop(void)
+{
+    host_transfer(&host);
+    host_stop(&host);
+}
+
+/* The handler runs after any that the plugin or libfabric registers. */
+static void stop_from_exit_handler(void)
+{
+    atexit(transfer_and_stop);
+    host_start(&host, NET_ANY_VERSION);
+}
+
+START_TEST(an_exit_handler_older_than_the_plugin_can_use_and_close_it)
+{
+    ck_assert_uint_eq(count_shm_files(expect_clean_exit(_i, stop_from_exit_handler)), 0);
+}
+END_TEST
+
+static atomic_long tests_made;
+
+/* Once the process is exiting, test may fail. It may not crash. */
+static void *test_for_ever(void *request)
+{
+    for (int done = 0; !done; tests_made++)
+        net_test(&host.net, request, &done, NULL);
+    return NULL;
+}
+
+static void leave_thread_in_test(void)
+{
+    pthread_t thread;
+
+    host_start(&host, NET_ANY_VERSION);
+    ck_assert_int_eq(pthread_create(&thread, NULL, test_for_ever, host_post_receive(&host)), 0);
+    ck_assert(EVENTUALLY(tests_made > 100));
+}
+
+/* It is a race, so it is run several times. */
+START_TEST(exit_while_a_thread_is_in_test)
+{
+    for (int i = 0; i < 3; i++)
+        ck_assert_uint_eq(count_shm_files(expect_clean_exit(_i, leave_thread_in_test)), 0);
+}
+END_TEST
+
+static void leave_comms_open(void)
+{
+    host_start(&host, NET_ANY_VERSION);
+    host_post_receive(&host);
+}
+
+START_TEST(exit_with_comms_open_leaves_no_file)
+{
+    ck_assert_uint_eq(count_shm_files(expect_clean_exit(_i, leave_comms_open)), 0);
+}
+END_TEST
+
+static void do_nothing(void)
+{
+}
+
+START_TEST(a_forked_child_that_exits_harms_nothing)
+{
+    use_provider(_i);
+    host_start(&host, NET_ANY_VERSION);
+    size_t files = count_shm_files(getpid());
+
+    expect_clean_exit(_i, do_nothing);
+    ck_assert_uint_eq(count_shm_files(getpid()), files);
+    host_transfer(&host);
+    host_disconnect(&host);
+    host_connect(&host);
+    transfer_and_stop();
+    ck_assert_str_eq(host_warnings(), "");
+}
+END_TEST
+
+static void reload_in_several_versions(void)
+{
+    static const int versions[] = {NET_NEWEST, 10, NET_OLDEST, 11};
+
+    for (size_t i = 0; i < IR_COUNT(versions); i++) {
+        host_start(&host, versions[i]);
+        host_stop(&host);
+        ck_assert_ptr_null(dlopen(cli_sibling(CLI_OWN_PLUGIN), RTLD_NOW | RTLD_NOLOAD));
+    }
+}
+
+START_TEST(it_can_be_unloaded_and_loaded_again)
+{
+    ck_assert_uint_eq(count_shm_files(expect_clean_exit(_i, reload_in_several_versions)), 0);
+}
+END_TEST
+
+START_TEST(the_next_process_sweeps_up_after_a_killed_one)
+{
+    int ready[2];
+    char byte = 0;
+
+    use_provider(SHM);
+    ck_assert_int_eq(pipe(ready), 0);
+    pid_t victim = cli_fork();
+    if (victim == 0) {
+        leave_comms_open();
+        if (write(ready[1], &byte, 1) == 1)
+            pause();
+        _exit(EXIT_FAILURE);
+    }
+    close(ready[1]);
+    ck_assert_int_eq(read(ready[0], &byte, 1), 1);
+    size_t files = count_shm_files(victim);
+    ck_assert_uint_gt(files, 0);
+
+    expect_clean_exit(SHM, leave_comms_open);
+    ck_assert_msg(count_shm_files(victim) == files, "the files of a live process were swept");
+    kill(victim, SIGKILL);
+    ck_assert_int_eq(await_exit(victim), 128 + SIGKILL);
+    expect_clean_exit(SHM, leave_comms_open);
+    ck_assert_uint_eq(count_shm_files(victim), 0);
+}
+END_TEST
+
+void add_exit_tests(TCase *tests)
+{
+    add_on_each_provider(tests, an_exit_handler_older_than_the_plugin_can_use_and_close_it);
+    add_on_each_provider(tests, exit_while_a_thread_is_in_test);
+    add_on_each_provider(tests, exit_with_comms_open_leaves_no_file);
+    add_on_each_provider(tests, a_forked_child_that_exits_harms_nothing);
+    add_on_each_provider(tests, it_can_be_unloaded_and_loaded_again);
+    tcase_add_test(tests, the_next_process_sweeps_up_after_a_killed_one);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Tests that treat the built library and command as a host does. Each runs in a process of its own,
+ * which has not loaded the plugin and whose environment allows only loopback.
+ */
+#ifndef CONFORMANCE_GUEST_GUEST_H
+#define CONFORMANCE_GUEST_GUEST_H
+
+#include <check.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#include "conformance/cli/cli.h"
+#include "plugin/base/containers.h"
+
+void add_library_tests(TCase *tests);
+void add_footprint_tests(TCase *tests);
+void add_exit_tests(TCase *tests);
+void add_nccl_tests(TCase *tests);
+void add_command_tests(TCase *tests);
+void add_bench_tests(TCase *tests);
+void add_launch_tests(TCase *tests);
+
+/* Ends the test, which then counts as neither passed nor failed. */
+_Noreturn void skip(const char *reason);
+
+/* A test that is added on each provider gives its `_i` to use_provider. */
+enum {
+    TCP,
+    SHM,
+    PROVIDERS,
+};
+void use_provider(int provider);
+#define add_on_each_provider(tests, test) tcase_add_loop_test(tests, test, 0, PROVIDERS)
+
+/* Yields whether the condition came true within five seconds. */
+#define EVENTUALLY(condition)                                                                      \
+    ({                                                                                             \
+        for (int tries = 0; tries < 1000 && !(condition); tries++)                                 \
+            usleep(5000);                                                                          \
+        (condition);                                                                               \
+    })
+
+#define assert_contains(text, part)                                                                \
+    ck_assert_msg(strstr(text, part), "no '%s' in: %.1500s", part, text)
+
+/* How many paths match the pattern. */
+size_t count_paths(const char *format, ...) IR_PRINTF(1);
+size_t count_threads(void);
+/* A number in a /proc/.../status file, or 0 if the process has gone. */
+unsigned long long read_status(const char *path, const char *field, int base);
+
+/* A file without a name, and all that has been written to it. */
+int open_scratch(void);
+const char *read_scratch(int fd);
+/* Sends this process's standard output and error to a scratch file. */
+int capture_output(void);
+
+/* Waits for a child. Gives its exit status, or 128 and the signal that killed it. */
+int await_exit(pid_t child);
+
+#endif

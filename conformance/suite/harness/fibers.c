@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/suite/harness/fibers.h"
+
+#include <ucontext.h>
+
+#include "conformance/suite/harness/dice.h"
+#include "conformance/suite/harness/stage.h"
+
+static struct fiber {
+    ucontext_t context;
+    uint64_t wake;
+    _Alignas(max_align_t) char stack[4 * MIB];
+} fibers[MAX_RANKS];
+static ucontext_t scheduler;
+static struct dice jitter;
+static _Thread_local struct fiber *running;
+
+static struct rank *next_to_wake(void)
+{
+    struct rank *next = NULL;
+
+    for (unsigned id = 0; id < stage.test->ranks; id++) {
+        struct rank *rank = &stage.board->ranks[id];
+        if (rank->state == RANK_RUNNING && (!next || fibers[id].wake < fibers[next->id].wake))
+            next = rank;
+    }
+    return next;
+}
+
+static void create_fiber(struct fiber *fiber)
+{
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = sizeof(fiber->stack)};
+    fiber->context.uc_link = &scheduler;
+    makecontext(&fiber->context, rank_main, 0);
+    fiber->wake = dice_below(&jitter, 1000);
+}
+
+static void give_turn(struct rank *rank)
+{
+    this_rank = rank;
+    running = &fibers[rank->id];
+    swapcontext(&scheduler, &running->context);
+    running = NULL;
+    this_rank = NULL;
+}
+
+void fibers_run(fibers_prepare *prepare)
+{
+    jitter = dice_from(stage.target.seed, 0);
+    for (unsigned id = 0; id < stage.test->ranks; id++)
+        create_fiber(&fibers[id]);
+    for (struct rank *rank = next_to_wake(); rank; rank = next_to_wake()) {
+        prepare(rank->id, fibers[rank->id].wake);
+        give_turn(rank);
+    }
+    for (unsigned id = 0; id < stage.test->ranks; id++)
+        expect(stage.board->ranks[id].state != RANK_SUSPENDED, "rank %u was never resumed", id);
+}
+
+bool in_fiber(void)
+{
+    return running != NULL;
+}
+
+void fiber_pause(uint64_t nanoseconds)
+{
+    running->wake = stage.ops->now() + nanoseconds + dice_below(&jitter, 1000);
+    swapcontext(&running->context, &scheduler);
+}

@@ -1,7 +1,25 @@
-add_library(ironrail-base STATIC base/ids.c base/log.c base/pool.c base/settings.c base/status.c
-            base/text.c)
+add_library(ironrail-base STATIC
+  base/ids.c base/log.c base/pool.c base/settings.c base/status.c base/text.c)
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
 
-add_library(ironrail-ofi STATIC fabric/ofi/library.c fabric/ofi/providers.c)
+add_library(ironrail-ofi STATIC
+  fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c fabric/ofi/nics.c fabric/ofi/peers.c
+  fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c fabric/ofi/shm_files.c
+  fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)
 target_include_directories(ironrail-ofi SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
+
+# Everything above the seam. The shipped library and the simulated build share these very objects.
+add_library(ironrail-core OBJECT
+  abi/calls.c abi/layout.c abi/process.c abi/tables.c
+  engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/fence.c
+  engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c engine/match.c
+  engine/memory.c engine/outbound.c engine/policy.c engine/progress.c engine/receive.c
+  engine/registration.c engine/request.c engine/schedule.c engine/send.c engine/wire.c
+  platform/choose.c platform/nic_filter.c platform/plan.c)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
+add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_OBJECTS:ironrail-core>)
+target_link_libraries(nccl-net-ironrail PRIVATE ironrail-ofi)
+target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})

@@ -127,6 +127,12 @@ static void warn_unknown(const struct ir_log *log, const char *name, size_t leng
             (int)ir_min(length, 100), name, known);
 }
 
+ir_status ir_setting_refuse(enum ir_setting_id id, const char *text, struct ir_cause *why)
+{
+    return ir_fail(why, IR_INVALID, "%s='%.100s' is not valid; expected %s",
+                   ir_setting_table[id].name, text, ir_setting_table[id].allowed);
+}
+
 static ir_status take_value(int id, const char *value, struct ir_settings *settings,
                             struct ir_cause *why)
 {
@@ -139,8 +145,7 @@ static ir_status take_value(int id, const char *value, struct ir_settings *setti
     const char *text = ir_trim(copy);
     memcpy(settings->text[id], text, strlen(text) + 1);
     if (*text && setting->parse && !setting->parse(text, settings))
-        return ir_fail(why, IR_INVALID, "%s='%.100s' is not valid; expected %s", setting->name,
-                       text, setting->allowed);
+        return ir_setting_refuse(id, text, why);
     return IR_OK;
 }
 

@@ -42,6 +42,8 @@ void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout)
     policy->peer_timeout = peer_timeout;
     policy->clock_step = ir_min(policy->clock_step, peer_timeout / 4);
     policy->patience = ir_min(policy->patience, peer_timeout / 4);
+    policy->reopen_period = ir_min(policy->reopen_period, peer_timeout / 4);
+    policy->drain_wait = ir_min(policy->drain_wait, peer_timeout / 8);
     policy->probe_period = ir_min(policy->probe_period, peer_timeout / 16);
     policy->probe_after = ir_min(policy->probe_after, policy->probe_period);
     policy->keeper_idle = ir_min(policy->keeper_idle, peer_timeout / 8);

@@ -19,6 +19,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "plugin/base/limits.h"
 #include "plugin/base/status.h"
@@ -33,6 +34,11 @@ struct ir_address {
     uint8_t length;
     uint8_t bytes[IR_ADDRESS_MAX];
 };
+
+static inline bool ir_same_address(const struct ir_address *a, const struct ir_address *b)
+{
+    return a->length == b->length && !memcmp(a->bytes, b->bytes, a->length);
+}
 
 enum ir_nic_kind { /* best first */
     IR_NIC_PHYSICAL,
@@ -72,7 +78,7 @@ struct ir_fabric_caps {
 };
 
 enum ir_role {
-    IR_CONTROL, /* sends and receives packets */
+    IR_CONTROL, /* sends and receives packets; reads, and is read by, control ports */
     IR_IN,      /* is the target of writes */
     IR_OUT,     /* is the source of writes */
     IR_ROLES,

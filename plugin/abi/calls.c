@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns NCCL's conventions into the engine's. Every output is written on every path. */
+#include "plugin/abi/calls.h"
+
+#include <limits.h>
+
+#include "plugin/abi/process.h"
+#include "plugin/base/text.h"
+
+_Static_assert((int)IR_HANDLE_BYTES == NCCL_HANDLE_BYTES, "the handle fills NCCL's");
+_Static_assert((int)IR_MAX_RECVS == NCCL_MAX_REQUESTS, "NCCL's documented capacity");
+
+static nccl_result report_failure(const char *call, ir_status status, const struct ir_cause *why)
+{
+    static const nccl_result results[] = {
+        [IR_INVALID] = NCCL_INVALID_ARGUMENT, [IR_MISUSE] = NCCL_INVALID_USAGE,
+        [IR_EXHAUSTED] = NCCL_SYSTEM_ERROR,   [IR_FABRIC] = NCCL_SYSTEM_ERROR,
+        [IR_REMOTE] = NCCL_REMOTE_ERROR,
+    };
+
+    ir_warn(&ir_host_process()->log, "%s failed: %s", call, why->text);
+    return results[status];
+}
+
+/* To NCCL, "not yet" is a success with nothing in the output. */
+static nccl_result report(const char *call, ir_status status, const struct ir_cause *why)
+{
+    return status <= IR_AGAIN ? NCCL_SUCCESS : report_failure(call, status, why);
+}
+
+static nccl_result refuse(const char *call, const char *reason)
+{
+    struct ir_cause why;
+
+    return report_failure(call, ir_fail(&why, IR_INVALID, "%s", reason), &why);
+}
+
+nccl_result ir_nccl_init(void **context, uint64_t comm_id, struct nccl_config *config,
+                         nccl_logger logger, nccl_profiler profiler)
+{
+    struct ir_context *made = NULL;
+    struct ir_cause why;
+
+    (void)comm_id, (void)config, (void)profiler;
+    ir_status status = ir_process_init(ir_host_process(), logger, context ? &made : NULL, &why);
+    if (context)
+        *context = made;
+    if (status)
+        ir_append(why.text, sizeof(why.text),
+                  ". NCCL may now fall back to a slower network; NCCL_NET=ironrail forbids that");
+    return report("init", status, &why);
+}
+
+/* Some releases of NCCL call this with NULL after a failed init. */
+nccl_result ir_nccl_finalize(void *context)
+{
+    ir_process_finalize(ir_host_process(), context);
+    return NCCL_SUCCESS;
+}
+
+/* The attributes are hints for sizing queues, and ours grow on demand. */
+nccl_result ir_nccl_set_attr(void *context, struct nccl_attr *attr)
+{
+    (void)context, (void)attr;
+    return NCCL_SUCCESS;
+}
+
+nccl_result ir_nccl_devices(int *count)
+{
+    struct ir_process *process = ir_host_process();
+
+    pthread_mutex_lock(&process->lock);
+    *count = process->plan.count;
+    pthread_mutex_unlock(&process->lock);
+    return NCCL_SUCCESS;
+}
+
+static struct nccl_properties_v12 describe(struct ir_process *process, int number)
+{
+    struct ir_planned_device *device = &process->plan.devices[number];
+    struct nccl_properties_v12 properties = {
+        .name = device->name,
+        .pci_path = *device->pci_path ? device->pci_path : NULL,
+        .guid = (uint64_t)number,
+        .ptr_support = NCCL_PTR_HOST,
+        .speed = (int)ir_min(device->mbps, INT_MAX),
+        .latency = process->latency_us,
+        .max_comms = IR_MAX_COMMS,
+        .max_recvs = IR_MAX_GROUP,
+        .device_type = NCCL_DEVICE_HOST,
+        .members.count = (int)device->member_count,
+        .max_p2p_bytes = process->max_message,
+        .max_coll_bytes = process->max_message,
+        .max_multi_request = 1,
+        .rail_id = NCCL_UNSET,
+        .plane_id = NCCL_UNSET,
+    };
+
+    memcpy(properties.members.devices, device->members, sizeof(device->members));
+    return properties;
+}
+
+nccl_result ir_nccl_properties(int device, struct nccl_properties_v12 *properties)
+{
+    struct ir_process *process = ir_host_process();
+    struct ir_cause why;
+
+    pthread_mutex_lock(&process->lock);
+    ir_status status = ir_process_check_device(process, device, &why);
+    *properties = status ? (struct nccl_properties_v12){0} : describe(process, device);
+    pthread_mutex_unlock(&process->lock);
+    return report("getProperties", status, &why);
+}
+
+nccl_result ir_nccl_fuse(int *device, const int *members, int count, int most)
+{
+    struct ir_process *process = ir_host_process();
+    struct ir_cause why;
+
+    if (count < 1 || count > most)
+        return report("makeVDevice",
+                      ir_fail(&why, IR_INVALID, "a group has 1 to %d devices, not %d", most, count),
+                      &why);
+    pthread_mutex_lock(&process->lock);
+    ir_status status = ir_plan_fuse(&process->plan, members, count, device, &why);
+    pthread_mutex_unlock(&process->lock);
+    return report("makeVDevice", status, &why);
+}
+
+static const void *owner_of(const void *context)
+{
+    return context ? context : ir_host_process()->implicit;
+}
+
+nccl_result ir_nccl_listen(void *context, int number, void *handle, void **listener)
+{
+    struct ir_listener *made = NULL;
+    struct ir_device *device = NULL;
+    struct ir_cause why;
+
+    ir_status status = handle ? ir_process_device(ir_host_process(), number, &device, &why)
+                              : ir_fail(&why, IR_INVALID, "the handle is NULL");
+    if (!status)
+        status = ir_listen(device, owner_of(context), handle, &made, &why);
+    *listener = made;
+    return report("listen", status, &why);
+}
+
+/* `device_comm` is for plugins that offload to the GPU. NCCL's own leave it alone too. */
+nccl_result ir_nccl_connect(void *context, int number, void *handle, void **comm,
+                            void **device_comm)
+{
+    struct ir_comm *made = NULL;
+    struct ir_device *device = NULL;
+    struct ir_cause why;
+
+    (void)device_comm;
+    ir_status status = handle ? ir_process_device(ir_host_process(), number, &device, &why)
+                              : ir_fail(&why, IR_INVALID, "the handle is NULL");
+    if (!status)
+        status = ir_connect(device, owner_of(context), handle, &made, &why);
+    *comm = made;
+    return report("connect", status, &why);
+}
+
+nccl_result ir_nccl_accept(void *listener, void **comm, void **device_comm)
+{
+    struct ir_comm *made = NULL;
+    struct ir_cause why;
+
+    (void)device_comm;
+    ir_status status = listener ? ir_accept(listener, &made, &why)
+                                : ir_fail(&why, IR_INVALID, "the listener is NULL");
+    *comm = made;
+    return report("accept", status, &why);
+}
+
+/* Teardown always succeeds, even on NULL: after an error NCCL would abandon all its other comms. */
+nccl_result ir_nccl_close_comm(void *comm)
+{
+    if (comm)
+        ir_close_comm(comm);
+    return NCCL_SUCCESS;
+}
+
+nccl_result ir_nccl_close_listen(void *listener)
+{
+    if (listener)
+        ir_close_listener(listener);
+    return NCCL_SUCCESS;
+}
+
+nccl_result ir_nccl_deregister(void *comm, void *memory)
+{
+    if (comm && memory)
+        ir_deregister(memory);
+    return NCCL_SUCCESS;
+}
+
+nccl_result ir_nccl_register(void *comm, void *data, size_t size, int kind, void **memory)
+{
+    struct ir_memory *made = NULL;
+    struct ir_cause why;
+
+    *memory = NULL;
+    if (!comm)
+        return refuse("regMr", "the comm is NULL");
+    if (kind != NCCL_PTR_HOST)
+        return refuse("regMr", "only host memory can be registered");
+    ir_status status = ir_register(comm, data, size, &made, &why);
+    *memory = made;
+    return report("regMr", status, &why);
+}
+
+nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int tag, void *memory, void *phandle,
+                          void **request)
+{
+    struct ir_span span = {.data = data, .size = size, .tag = (uint32_t)tag, .memory = memory};
+    struct ir_request *made = NULL;
+    struct ir_cause why;
+
+    (void)phandle;
+    ir_status status =
+        comm ? ir_send(comm, &span, &made, &why) : ir_fail(&why, IR_INVALID, "the comm is NULL");
+    *request = made;
+    return report("isend", status, &why);
+}
+
+nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int *tags,
+                          void **memories, void **phandles, void **request)
+{
+    struct ir_span spans[IR_MAX_GROUP];
+    struct ir_request *made = NULL;
+    struct ir_cause why;
+
+    (void)phandles;
+    *request = NULL;
+    if (!comm)
+        return refuse("irecv", "the comm is NULL");
+    if (count < 1 || count > IR_MAX_GROUP)
+        return report(
+            "irecv",
+            ir_fail(&why, IR_INVALID, "a receive has 1 to %d buffers, not %d", IR_MAX_GROUP, count),
+            &why);
+    for (int i = 0; i < count; i++)
+        spans[i] = (struct ir_span){
+            .data = data[i], .size = sizes[i], .tag = (uint32_t)tags[i], .memory = memories[i]};
+    ir_status status = ir_receive(comm, spans, (unsigned)count, &made, &why);
+    *request = made;
+    return report("irecv", status, &why);
+}
+
+/* Host memory is visible once its receive is done. Here no request means "already flushed". */
+nccl_result ir_nccl_iflush(void *comm, int count, void **data, int *sizes, void **memories,
+                           void **request)
+{
+    (void)comm, (void)count, (void)data, (void)sizes, (void)memories;
+    *request = NULL;
+    return NCCL_SUCCESS;
+}
+
+nccl_result ir_nccl_test(void *request, int *done, int *sizes)
+{
+    struct ir_cause why;
+    ir_status status =
+        request ? ir_test(request, sizes, &why) : ir_fail(&why, IR_INVALID, "the request is NULL");
+
+    *done = status == IR_OK;
+    return report("test", status, &why);
+}

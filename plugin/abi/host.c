@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The shipped library's host: one process, on libfabric. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "plugin/abi/process.h"
+#include "plugin/fabric/ofi/ofi.h"
+
+static struct ir_process process;
+static bool hooked, exiting;
+
+struct ir_process *ir_host_process(void)
+{
+    return &process;
+}
+
+char *const *ir_host_environment(void)
+{
+    return environ;
+}
+
+struct ir_identity ir_host_identity(void)
+{
+    struct ir_identity identity = {.pid = (uint32_t)getpid()};
+
+    /* A name that is too long is cut short, which will do. */
+    gethostname(identity.host, sizeof(identity.host) - 1);
+    return identity;
+}
+
+struct ir_policy ir_host_policy(void)
+{
+    return ir_default_policy();
+}
+
+/*
+ * At exit this runs before any library's destructor, so libfabric still works. On dlclose it runs
+ * after ours, and finds nothing to do. That order is how the destructor tells the two apart.
+ */
+static void before_exit(void)
+{
+    exiting = true;
+    ir_process_quiesce(&process);
+}
+
+__attribute__((destructor)) static void before_unload(void)
+{
+    if (exiting)
+        ir_process_abandon(&process);
+    else
+        ir_process_unload(&process);
+}
+
+ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
+                              struct ir_fabric **fabric, struct ir_cause *why)
+{
+    if (!hooked && atexit(before_exit))
+        return ir_no_memory(why);
+    hooked = true;
+    return ir_ofi_open(provider, log, fabric, why);
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/abi/process.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/text.h"
+
+static void log_to_nccl(const struct ir_log *log, enum ir_level level, const char *file, int line,
+                        const char *text)
+{
+    nccl_logger logger = IR_CONTAINER(log, struct ir_process, log)->logger;
+
+    if (logger && level == IR_WARN)
+        logger(NCCL_LOG_WARN, ~0UL, file, line, "NET/ironrail: %s", text);
+    else if (logger)
+        logger(NCCL_LOG_INFO, NCCL_SUBSYSTEM_INIT | NCCL_SUBSYSTEM_NET, file, line,
+               "NET/ironrail: %s", text);
+}
+
+/* Fused devices keep their numbers, as long as the physical ones are what they were. */
+static void adopt_plan(struct ir_plan *plan, const struct ir_plan *fresh)
+{
+    size_t bytes = (size_t)fresh->count * sizeof(*fresh->devices);
+
+    if (plan->physical == fresh->physical && !memcmp(plan->devices, fresh->devices, bytes))
+        return;
+    plan->physical = plan->count = fresh->count;
+    memcpy(plan->devices, fresh->devices, bytes);
+}
+
+static ir_status plan_devices(struct ir_process *process, const struct ir_settings *settings,
+                              struct ir_cause *why)
+{
+    const struct ir_nic *nics;
+    size_t count = process->fabric->ops->list_nics(process->fabric, &nics);
+    const char **left_out = calloc(count + 1, sizeof(*left_out));
+    struct ir_plan *fresh = calloc(1, sizeof(*fresh));
+    ir_status status = left_out && fresh ? IR_OK : ir_no_memory(why);
+
+    if (!status)
+        status = ir_choose_nics(&process->fabric->caps, nics, count, settings, left_out, why);
+    if (!status)
+        status = ir_plan_devices(nics, count, left_out, settings->rails, fresh, why);
+    if (!status)
+        adopt_plan(&process->plan, fresh);
+    free(left_out);
+    free(fresh);
+    return status;
+}
+
+static void announce(const struct ir_process *process)
+{
+    char names[400] = "";
+
+    for (int i = 0; i < process->plan.physical; i++)
+        ir_append(names, sizeof(names), " [%d]%s", i, process->plan.devices[i].name);
+    ir_info(&process->log, "version " IRONRAIL_VERSION ", provider %s, devices%s",
+            process->fabric->caps.provider, names);
+}
+
+static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
+{
+    struct ir_policy policy = ir_host_policy();
+    struct ir_settings settings;
+    ir_status status = ir_settings_read(ir_host_environment(), &process->log, &settings, why);
+
+    if (!status)
+        status = ir_host_open_fabric(settings.provider, &process->log, &process->fabric, why);
+    if (status)
+        return status;
+
+    process->identity = ir_host_identity();
+    ir_policy_set_timeout(&policy, settings.peer_timeout);
+    status = plan_devices(process, &settings, why);
+    if (!status)
+        status = ir_engine_open(process->fabric, &policy, &process->identity, &process->log,
+                                &process->engine, why);
+    if (status) {
+        process->fabric->ops->close(process->fabric);
+        process->fabric = NULL;
+        return status;
+    }
+    process->latency_us = process->fabric->caps.latency_us;
+    process->max_message = ir_engine_max_message(process->engine);
+    announce(process);
+    return IR_OK;
+}
+
+static void forget_engine(struct ir_process *process)
+{
+    process->contexts = process->implicit = NULL;
+    process->fabric = NULL;
+    process->engine = NULL;
+    memset(process->devices, 0, sizeof(process->devices));
+}
+
+/* A forked child shares its parent's sockets and files, and must leave that engine alone. */
+static bool has_own_engine(const struct ir_process *process)
+{
+    return process->engine && process->identity.pid == ir_host_identity().pid;
+}
+
+static ir_status add_context(struct ir_process *process, struct ir_context **out,
+                             struct ir_cause *why)
+{
+    struct ir_context *context = malloc(sizeof(*context));
+
+    if (!context)
+        return ir_no_memory(why);
+    ir_status status = process->engine ? IR_OK : start_engine(process, why);
+    if (status) {
+        free(context);
+        return status;
+    }
+    context->next = process->contexts;
+    *out = process->contexts = context;
+    return IR_OK;
+}
+
+ir_status ir_process_init(struct ir_process *process, nccl_logger logger,
+                          struct ir_context **context, struct ir_cause *why)
+{
+    ir_status status = IR_OK;
+
+    pthread_mutex_lock(&process->lock);
+    if (!process->log.sink)
+        process->log.sink = log_to_nccl;
+    process->logger = logger;
+    if (!has_own_engine(process))
+        forget_engine(process);
+    if (context)
+        status = add_context(process, context, why);
+    else if (!process->implicit)
+        status = add_context(process, &process->implicit, why);
+    pthread_mutex_unlock(&process->lock);
+    return status;
+}
+
+static void remove_context(struct ir_process *process, struct ir_context **place)
+{
+    struct ir_context *context = *place;
+
+    *place = context->next;
+    ir_engine_reclaim(process->engine, context);
+    free(context);
+    if (process->contexts)
+        return;
+    ir_engine_close(process->engine);
+    process->fabric->ops->close(process->fabric);
+    forget_engine(process);
+}
+
+void ir_process_finalize(struct ir_process *process, struct ir_context *context)
+{
+    pthread_mutex_lock(&process->lock);
+    struct ir_context **place = &process->contexts;
+    while (*place && *place != context)
+        place = &(*place)->next;
+    if (*place && has_own_engine(process))
+        remove_context(process, place);
+    pthread_mutex_unlock(&process->lock);
+}
+
+ir_status ir_process_check_device(const struct ir_process *process, int number,
+                                  struct ir_cause *why)
+{
+    if (number >= 0 && number < process->plan.count)
+        return IR_OK;
+    return ir_fail(why, IR_INVALID, "there is no device %d: the plugin has %d", number,
+                   process->plan.count);
+}
+
+ir_status ir_process_device(struct ir_process *process, int number, struct ir_device **device,
+                            struct ir_cause *why)
+{
+    pthread_mutex_lock(&process->lock);
+    ir_status status = process->engine ? ir_process_check_device(process, number, why)
+                                       : ir_fail(why, IR_MISUSE, "init has not succeeded");
+    if (!status && !process->devices[number]) {
+        const struct ir_planned_device *planned = &process->plan.devices[number];
+        status = ir_device_open(process->engine, number, planned->nics, planned->rails,
+                                &process->devices[number], why);
+    }
+    if (!status)
+        *device = process->devices[number];
+    pthread_mutex_unlock(&process->lock);
+    return status;
+}
+
+void ir_process_unload(struct ir_process *process)
+{
+    while (has_own_engine(process) && process->contexts)
+        remove_context(process, &process->contexts);
+}
+
+/* The lock may be held by the very thread that is exiting, or in a child by one that is gone. */
+void ir_process_quiesce(struct ir_process *process)
+{
+    if (pthread_mutex_trylock(&process->lock))
+        return;
+    if (has_own_engine(process))
+        ir_engine_quiesce(process->engine);
+    pthread_mutex_unlock(&process->lock);
+}
+
+void ir_process_abandon(struct ir_process *process)
+{
+    if (pthread_mutex_trylock(&process->lock))
+        return;
+    if (has_own_engine(process))
+        process->fabric->ops->abandon(process->fabric);
+    pthread_mutex_unlock(&process->lock);
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * All of the plugin's process-wide state. NCCL's devices belong to the process, not to a
+ * communicator, so one engine runs from the first init to the last finalize.
+ */
+#ifndef IR_ABI_PROCESS_H
+#define IR_ABI_PROCESS_H
+
+#include <pthread.h>
+
+#include "plugin/abi/nccl_net.h"
+#include "plugin/base/containers.h"
+#include "plugin/engine/engine.h"
+#include "plugin/platform/plan.h"
+
+/* One for each communicator. It owns the listeners and comms made through it. */
+struct ir_context {
+    struct ir_context *next;
+};
+
+/* All zero is the state before the first init. */
+struct ir_process {
+    pthread_mutex_t lock;
+    struct ir_log log;
+    _Atomic(nccl_logger) logger;
+    struct ir_identity identity;
+
+    struct ir_context *contexts;
+    struct ir_context
+        *implicit; /* for net v10 and older, which have neither contexts nor finalize */
+    struct ir_fabric *fabric;
+    struct ir_engine *engine;
+    struct ir_device *devices[IR_MAX_DEVICES]; /* opened at first use */
+
+    /* These outlive the engine: NCCL may keep device numbers and names across a finalize. */
+    struct ir_plan plan;
+    float latency_us;
+    size_t max_message;
+};
+
+/* A NULL `context` asks for the implicit one. */
+ir_status ir_process_init(struct ir_process *process, nccl_logger logger,
+                          struct ir_context **context, struct ir_cause *why);
+void ir_process_finalize(struct ir_process *process, struct ir_context *context);
+ir_status ir_process_check_device(const struct ir_process *process, int number,
+                                  struct ir_cause *why);
+ir_status ir_process_device(struct ir_process *process, int number, struct ir_device **device,
+                            struct ir_cause *why);
+
+/* The library is being unloaded, so no call is running and none will come. */
+void ir_process_unload(struct ir_process *process);
+/* The process is exiting. Other threads and exit handlers may still call, so nothing is freed. */
+void ir_process_quiesce(struct ir_process *process);
+void ir_process_abandon(struct ir_process *process);
+
+/*
+ * What the shipped library takes from the operating system, and the simulated build from the
+ * simulator, where each rank has its own.
+ */
+struct ir_process *ir_host_process(void);
+char *const *ir_host_environment(void);
+struct ir_identity ir_host_identity(void);
+struct ir_policy ir_host_policy(void);
+ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
+                              struct ir_fabric **fabric, struct ir_cause *why);
+
+#endif

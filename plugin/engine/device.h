@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A device: its rails and their ports, and the tables and pools of everything that runs on them.
+ *
+ * `lock` guards all of it. Opening a data port and registering memory are slow, so they happen
+ * under `memory_lock` alone and are then published under both. Closing a data port takes both,
+ * memory_lock first; the data path, which already holds `lock`, only tries for it.
+ */
+#ifndef IR_ENGINE_DEVICE_H
+#define IR_ENGINE_DEVICE_H
+
+#include "plugin/base/containers.h"
+#include "plugin/base/ids.h"
+#include "plugin/base/lock.h"
+#include "plugin/base/pool.h"
+#include "plugin/engine/wire.h"
+
+struct ir_engine {
+    struct ir_fabric *fabric;
+    const struct ir_nic *nics;
+    const struct ir_log *log;
+    struct ir_policy policy;
+    struct ir_identity identity;
+    struct ir_device *devices[IR_MAX_DEVICES];
+    atomic_uint device_count;
+};
+
+struct ir_rail {
+    size_t nic;
+    struct ir_port *ports[IR_ROLES]; /* data ports open on demand, also after a fence */
+    uint64_t epochs[IR_ROLES];       /* every earlier one is closed; this one may not be open yet */
+    TAILQ_HEAD(, ir_write) writes;   /* that the out port holds */
+    bool fence_asked;
+    bool out_wanted;        /* a write was refused, so the out port needs polling */
+    uint64_t spent_since;   /* of the out port, or 0 */
+    uint64_t warm_until;    /* the control port is polled on every call until then */
+    uint64_t replace_after; /* for a control port whose successor would not open */
+    uint64_t bytes_sent, bytes_received;
+};
+
+enum ir_pool_kind {
+    IR_POOL_PACKETS,
+    IR_POOL_SENDS,
+    IR_POOL_RECEIVES,
+    IR_POOL_GRANTS,
+    IR_POOL_EARLY,
+    IR_POOL_WRITES,
+    IR_POOLS,
+};
+
+TAILQ_HEAD(ir_links, ir_link);
+
+struct ir_device {
+    struct ir_lock lock;
+    struct ir_lock memory_lock;
+    struct ir_engine *engine;
+    struct ir_fabric *fabric;
+    const struct ir_fabric_ops *ops;
+    const struct ir_policy *policy;
+    int number;
+    uint64_t token;
+
+    unsigned rail_count;
+    struct ir_rail rails[IR_MAX_RAILS];
+    uint64_t roster;     /* changes with any control port */
+    uint64_t stamp;      /* changes when data ports need opening again; see ir_memory_renew */
+    uint64_t reopen_at;  /* when to change it for a port that would not open, or 0 */
+    unsigned usual_rail; /* where the last records came in */
+
+    uint64_t now;        /* leaves out time that the process spent suspended; never 0 */
+    uint64_t clock_read; /* the seam's time at `now` */
+    uint64_t next_sweep, next_tick, last_activity;
+    atomic_uint polls;   /* by NCCL's threads */
+    unsigned polls_seen; /* by the keeper */
+    bool batching;       /* a small send was copied since the last test */
+    uint64_t malformed;  /* packets dropped */
+
+    struct ir_ids link_ids, comm_ids, listener_ids, slots;
+    uint64_t last_serial;
+    struct ir_link *links_by_token;
+    struct ir_links links;
+    struct ir_links dirty_links; /* with something to post */
+    struct ir_links timed_links; /* with a timer running */
+    TAILQ_HEAD(, ir_inbound) inbounds;
+    size_t flying; /* stripes admitted, on all links */
+    bool draining; /* an out port is spent, so no more are admitted */
+    struct ir_cached *cache;
+    struct ir_pool pools[IR_POOLS];
+};
+
+static inline const char *ir_rail_name(const struct ir_device *device, unsigned rail)
+{
+    return device->engine->nics[device->rails[rail].nic].name;
+}
+
+/* For a data port, or a step of setting one up, that has failed. */
+static inline void ir_reopen_later(struct ir_device *device)
+{
+    if (!device->reopen_at)
+        device->reopen_at = device->now + device->policy->reopen_period;
+}
+
+/* device.c */
+void ir_device_close(struct ir_device *device);
+ir_status ir_open_port(struct ir_device *device, unsigned rail, enum ir_role role,
+                       struct ir_port **port, struct ir_cause *why);
+
+/* fence.c. The first two need both locks. */
+void ir_close_in_port(struct ir_device *device, unsigned rail);
+void ir_close_out_port(struct ir_device *device, unsigned rail);
+/* Closes the ports that peers have asked to be fenced, and those that have worn out. */
+void ir_tend_ports(struct ir_device *device);
+
+/* progress.c */
+void ir_read_clock(struct ir_device *device);
+size_t ir_poll_port(struct ir_device *device, unsigned rail, enum ir_role role);
+/* Posts what is ready. */
+void ir_flush(struct ir_device *device);
+/* For NCCL's threads: flushes, then polls the ports with work. What that brings is left to flush.
+ */
+void ir_progress(struct ir_device *device);
+/* Polls every port and flushes. Returns whether anything came. */
+bool ir_progress_all(struct ir_device *device);
+
+#endif

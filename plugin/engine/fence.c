@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Closing ports. Closing an in port is the only way to be sure that a write will never land, and
+ * closing an out port the only way to take back a source. Neither is reopened here: that waits for
+ * an NCCL call on a comm that needs it, or tearing down n comms would close each port n times.
+ */
+#include "plugin/engine/transfer.h"
+
+static void close_port(struct ir_device *device, unsigned index, enum ir_role role)
+{
+    struct ir_rail *rail = &device->rails[index];
+    struct ir_link *link;
+
+    device->ops->close_port(rail->ports[role]);
+    rail->ports[role] = NULL;
+    rail->epochs[role]++;
+    TAILQ_FOREACH(link, &device->links, in_all)
+        for (unsigned i = 0; i < link->lane_count; i++)
+            if (link->lanes[i].local == index)
+                link->lanes[i].peers[role] = NULL;
+    if (role != IR_CONTROL) {
+        ir_cache_forget_port(device, index, role);
+        device->stamp++;
+    }
+}
+
+void ir_close_in_port(struct ir_device *device, unsigned rail)
+{
+    close_port(device, rail, IR_IN);
+    device->rails[rail].fence_asked = false;
+    ir_inbounds_on_fence(device, rail);
+}
+
+/* Even a write that the provider has released may have gone with the port. */
+void ir_close_out_port(struct ir_device *device, unsigned rail)
+{
+    struct ir_link *link;
+
+    close_port(device, rail, IR_OUT);
+    device->rails[rail].spent_since = 0;
+    ir_writes_forget_rail(device, rail);
+    TAILQ_FOREACH(link, &device->links, in_all)
+        for (unsigned i = 0; i < link->lane_count; i++)
+            if (link->lanes[i].local == rail)
+                ir_outbounds_doubt(link, IR_BIT(i), false);
+}
+
+static enum ir_port_health health_of(const struct ir_rail *rail, enum ir_role role)
+{
+    return rail->ports[role] ? rail->ports[role]->health : IR_PORT_SOUND;
+}
+
+static bool in_port_must_go(const struct ir_device *device, const struct ir_rail *rail)
+{
+    enum ir_port_health health = health_of(rail, IR_IN);
+
+    return rail->fence_asked || health == IR_PORT_BROKEN ||
+           (health == IR_PORT_SPENT && TAILQ_EMPTY(&device->inbounds));
+}
+
+/* A spent one is drained first: writes left in doubt would make peers fence, and theirs in turn. */
+static bool out_port_must_go(struct ir_device *device, struct ir_rail *rail)
+{
+    enum ir_port_health health = health_of(rail, IR_OUT);
+
+    if (health != IR_PORT_SPENT) {
+        rail->spent_since = 0;
+        return health == IR_PORT_BROKEN;
+    }
+    if (!rail->spent_since)
+        rail->spent_since = device->now;
+    device->draining = true;
+    return !device->flying || device->now - rail->spent_since >= device->policy->drain_wait;
+}
+
+/* Handles name control ports, so a spent one stays while anybody might use it. */
+static bool control_port_must_go(const struct ir_device *device, const struct ir_rail *rail)
+{
+    enum ir_port_health health = health_of(rail, IR_CONTROL);
+
+    return health == IR_PORT_BROKEN ||
+           (health == IR_PORT_SPENT && !device->link_ids.count && !device->listener_ids.count);
+}
+
+static void replace_control_port(struct ir_device *device, unsigned index)
+{
+    struct ir_rail *rail = &device->rails[index];
+    struct ir_port *successor;
+    struct ir_link *link;
+    struct ir_cause why;
+
+    if (device->now < rail->replace_after)
+        return;
+    if (ir_open_port(device, index, IR_CONTROL, &successor, &why)) {
+        rail->replace_after = device->now + device->policy->reopen_period;
+        ir_warn(device->engine->log, "%s", why.text);
+        return;
+    }
+    close_port(device, index, IR_CONTROL);
+    rail->ports[IR_CONTROL] = successor;
+    device->roster++;
+    TAILQ_FOREACH(link, &device->links, in_all) {
+        ir_link_probe(link);
+        ir_link_time(link);
+    }
+}
+
+void ir_tend_ports(struct ir_device *device)
+{
+    device->draining = false;
+    for (unsigned index = 0; index < device->rail_count; index++) {
+        struct ir_rail *rail = &device->rails[index];
+        bool in = in_port_must_go(device, rail);
+        bool out = out_port_must_go(device, rail);
+
+        if (control_port_must_go(device, rail))
+            replace_control_port(device, index);
+        if ((!in && !out) || !ir_try_lock(&device->memory_lock))
+            continue;
+        if (in)
+            ir_close_in_port(device, index);
+        if (out)
+            ir_close_out_port(device, index);
+        ir_unlock(&device->memory_lock);
+    }
+}

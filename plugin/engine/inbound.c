@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The target's side of a transfer. */
+#include "plugin/engine/transfer.h"
+
+static unsigned registered_rails(const struct ir_inbound *inbound)
+{
+    unsigned rails = 0;
+
+    for (unsigned rail = 0; inbound->room && rail < inbound->link->device->rail_count; rail++)
+        if (ir_memory_region(inbound->memory, rail))
+            rails |= IR_BIT(rail);
+    return rails;
+}
+
+ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, struct ir_cause *why)
+{
+    struct ir_device *device = link->device;
+    ir_status status = ir_ids_add(&device->slots, inbound, &inbound->slot, why);
+
+    if (status)
+        return status;
+    inbound->link = link;
+    inbound->rails = registered_rails(inbound);
+    TAILQ_INSERT_TAIL(&device->inbounds, inbound, in_device);
+    return IR_OK;
+}
+
+bool ir_inbound_widen(struct ir_inbound *inbound)
+{
+    unsigned added = inbound->link ? registered_rails(inbound) & ~inbound->rails : 0;
+
+    inbound->rails |= added;
+    return added;
+}
+
+void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant)
+{
+    const struct ir_device *device = inbound->link->device;
+
+    grant->head.length = (uint16_t)ir_grant_length(device->rail_count);
+    grant->head.detail = (uint8_t)inbound->rails;
+    grant->slot = (uint32_t)inbound->slot;
+    grant->room = inbound->room;
+    grant->landed = inbound->landed;
+    for (unsigned rail = 0; rail < device->rail_count; rail++) {
+        struct ir_window *window = &grant->windows[rail];
+        *window = (struct ir_window){.epoch = device->rails[rail].epochs[IR_IN]};
+        if (inbound->rails & IR_BIT(rail)) {
+            const struct ir_region *region = ir_memory_region(inbound->memory, rail);
+            window->key = region->key;
+            window->address = region->base + (uint64_t)(inbound->data - inbound->memory->base);
+        }
+    }
+}
+
+void ir_inbound_withdraw(struct ir_inbound *inbound, struct ir_device *device)
+{
+    if (!inbound->slot)
+        return;
+    TAILQ_REMOVE(&device->inbounds, inbound, in_device);
+    ir_ids_remove(&device->slots, inbound->slot);
+    inbound->slot = 0;
+    inbound->rails = 0;
+    inbound->link = NULL;
+}
+
+void ir_inbounds_on_fence(struct ir_device *device, unsigned rail)
+{
+    struct ir_inbound *inbound;
+
+    TAILQ_FOREACH(inbound, &device->inbounds, in_device) {
+        if (!(inbound->rails & IR_BIT(rail)))
+            continue;
+        inbound->rails &= ~IR_BIT(rail);
+        if (inbound->link)
+            ir_on_inbound_fenced(inbound);
+    }
+}
+
+void ir_on_landed(struct ir_device *device, uint32_t data, size_t length)
+{
+    struct ir_stripe_id stripe = ir_unpack_stripe(data);
+    struct ir_inbound *inbound = ir_ids_at(&device->slots, stripe.slot);
+
+    if (!inbound || !inbound->link)
+        return;
+    if (!inbound->stripes)
+        inbound->stripes = stripe.count;
+    if (stripe.count != inbound->stripes || stripe.index >= stripe.count ||
+        inbound->landed & IR_BIT(stripe.index) || length > inbound->room - inbound->bytes) {
+        ir_link_fail(inbound->link, IR_REMOTE, "broke the protocol: a stripe fits no grant");
+        return;
+    }
+    inbound->landed |= IR_BIT(stripe.index);
+    inbound->bytes += length;
+    inbound->link->channel.receipt.landed++;
+    if (inbound->landed == ir_first_bits(inbound->stripes) && !inbound->link->failure)
+        ir_on_inbound_filled(inbound);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Registered memory. NCCL registers the same range for every peer, so comms share registrations
+ * through a cache. An entry serves only the very range that it was made for, and goes with its last
+ * user. Every user thus vouches for all of it, and it cannot outlive the mapping.
+ */
+#ifndef IR_ENGINE_MEMORY_H
+#define IR_ENGINE_MEMORY_H
+
+#include "plugin/engine/device.h"
+
+struct ir_cached {
+    UT_hash_handle hh;
+    struct ir_range {
+        char *base;
+        size_t length;
+        size_t role; /* as wide as the rest: a hash key must have no padding */
+    } range;
+    size_t users;
+    struct ir_region *regions[IR_MAX_RAILS]; /* NULL from a fence until it is renewed */
+};
+
+/* What one call of ir_register made. */
+struct ir_memory {
+    TAILQ_ENTRY(ir_memory) in_comm;
+    struct ir_comm *comm;
+    char *base;
+    size_t length;
+    struct ir_cached *cached; /* NULL if the length is 0 */
+    size_t writes;            /* from it, that the provider holds */
+};
+
+static inline struct ir_region *ir_memory_region(const struct ir_memory *memory, unsigned rail)
+{
+    return memory->cached->regions[rail];
+}
+
+/* These need memory_lock, and take `lock` themselves. */
+ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
+                       struct ir_cached **cached, struct ir_cause *why);
+void ir_cache_put(struct ir_device *device, struct ir_cached *cached);
+/* Registers it again where a fence has undone that. Fails only if no rail will have it. */
+ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why);
+
+/* For a port that is closing, which frees its regions. Needs both locks. */
+void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role role);
+
+#endif

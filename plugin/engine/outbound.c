@@ -1,0 +1,329 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The writer's side of a transfer. */
+#include <string.h>
+
+#include "plugin/engine/transfer.h"
+
+void ir_target_read(struct ir_target *target, const struct ir_grant_record *grant, unsigned rails)
+{
+    target->slot = grant->slot;
+    target->rails = grant->head.detail;
+    memcpy(target->windows, grant->windows, rails * sizeof(*target->windows));
+}
+
+void ir_outbound_resume(struct ir_outbound *outbound)
+{
+    if (!outbound->link || !outbound->unsent)
+        return;
+    IR_ENLIST(&outbound->link->unsent, outbound, in_unsent);
+    ir_link_dirty(outbound->link);
+}
+
+void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
+                       const struct ir_span *span, struct ir_target *target)
+{
+    const struct ir_device *device = link->device;
+
+    *outbound = (struct ir_outbound){
+        .link = link,
+        .memory = span->memory,
+        .data = span->data,
+        .size = span->size,
+        .cut = ir_cut_message(span->size, link->lane_count, device->policy->stripe_bytes,
+                              device->fabric->caps.split_bytes),
+        .target = target,
+    };
+    outbound->unsent = ir_first_bits(outbound->cut.stripes);
+    TAILQ_INSERT_TAIL(&link->outbounds, outbound, in_link);
+    ir_outbound_resume(outbound);
+}
+
+/* Credits are taken for a whole message, since only a whole message is acknowledged. */
+static bool admit(struct ir_outbound *outbound)
+{
+    struct ir_link *link = outbound->link;
+
+    if (outbound->admitted)
+        return true;
+    if (link->device->draining || (link->flying && link->flying + outbound->cut.stripes >
+                                                       link->device->policy->write_credits))
+        return false;
+    outbound->admitted = true;
+    link->flying += outbound->cut.stripes;
+    link->device->flying += outbound->cut.stripes;
+    return true;
+}
+
+static void return_credits(struct ir_outbound *outbound)
+{
+    struct ir_link *link = outbound->link;
+
+    if (!outbound->admitted)
+        return;
+    outbound->admitted = false;
+    link->flying -= outbound->cut.stripes;
+    link->device->flying -= outbound->cut.stripes;
+    if (!TAILQ_EMPTY(&link->unsent))
+        ir_link_dirty(link);
+}
+
+void ir_outbound_end(struct ir_outbound *outbound)
+{
+    struct ir_link *link = outbound->link;
+    struct ir_write *write;
+
+    if (!link)
+        return;
+    for (unsigned rail = 0; outbound->writes && rail < link->device->rail_count; rail++)
+        TAILQ_FOREACH(write, &link->device->rails[rail].writes, in_rail)
+            if (write->outbound == outbound) {
+                write->outbound = NULL;
+                outbound->writes--;
+            }
+    IR_DELIST(&link->unsent, outbound, in_unsent);
+    TAILQ_REMOVE(&link->outbounds, outbound, in_link);
+    return_credits(outbound);
+    outbound->link = NULL;
+}
+
+static void shun(struct ir_link *link, struct ir_lane *lane)
+{
+    lane->shunned_until = link->device->now + link->device->policy->lane_shun;
+}
+
+void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_record *grant)
+{
+    struct ir_link *link = outbound->link;
+
+    for (unsigned i = 0; i < link->lane_count; i++) {
+        struct ir_lane *lane = &link->lanes[i];
+        uint64_t epoch = outbound->target->windows[lane->remote].epoch;
+        if (grant->windows[lane->remote].epoch == epoch)
+            continue;
+        uint64_t missing = outbound->live[i] & ~grant->landed;
+        if (missing && lane->suspected == epoch)
+            shun(link, lane);
+        outbound->unsent |= missing;
+        outbound->live[i] = 0;
+    }
+    ir_target_read(outbound->target, grant, link->peer_rails);
+    ir_outbound_resume(outbound);
+}
+
+void ir_outbounds_doubt(struct ir_link *link, unsigned lanes, bool suspected)
+{
+    struct ir_outbound *outbound;
+
+    TAILQ_FOREACH(outbound, &link->outbounds, in_link)
+        IR_EACH_BIT(i, lanes) {
+            struct ir_lane *lane = &link->lanes[i];
+            uint64_t epoch = outbound->target->windows[lane->remote].epoch;
+            if (!outbound->live[i])
+                continue;
+            ir_lane_ask_fence(link, lane, epoch);
+            if (suspected)
+                lane->suspected = epoch;
+        }
+}
+
+/* The lanes that both ends' memory is registered on. */
+static unsigned registered_lanes(const struct ir_outbound *outbound)
+{
+    const struct ir_link *link = outbound->link;
+    unsigned lanes = 0;
+
+    for (unsigned i = 0; i < link->lane_count; i++)
+        if (outbound->target->rails & IR_BIT(link->lanes[i].remote) &&
+            ir_memory_region(outbound->memory, link->lanes[i].local))
+            lanes |= IR_BIT(i);
+    return lanes;
+}
+
+/* Of those, the ones whose ports both ends have agreed on; shunned ones only if no other is. */
+static unsigned agreed_lanes(const struct ir_outbound *outbound, unsigned registered)
+{
+    const struct ir_link *link = outbound->link;
+    unsigned agreed = 0, favoured = 0;
+
+    IR_EACH_BIT(i, registered) {
+        const struct ir_lane *lane = &link->lanes[i];
+        if (lane->peer_in != outbound->target->windows[lane->remote].epoch ||
+            lane->peer_in == lane->fence_asked ||
+            lane->out_confirmed != link->device->rails[lane->local].epochs[IR_OUT])
+            continue;
+        agreed |= IR_BIT(i);
+        if (link->device->now >= lane->shunned_until)
+            favoured |= IR_BIT(i);
+    }
+    return favoured ? favoured : agreed;
+}
+
+static ir_status post_write(const struct ir_outbound *outbound, unsigned stripe,
+                            struct ir_write *write)
+{
+    struct ir_link *link = outbound->link;
+    struct ir_device *device = link->device;
+    struct ir_lane *lane = &link->lanes[write->lane];
+    const struct ir_window *window = &outbound->target->windows[lane->remote];
+    size_t offset = stripe * outbound->cut.stripe_bytes;
+    struct ir_rma rma = {
+        .local = outbound->data + offset,
+        .region = ir_memory_region(outbound->memory, lane->local),
+        .length = write->bytes,
+        .remote = window->address + offset,
+        .key = window->key,
+        .data = ir_pack_stripe((struct ir_stripe_id){
+            .slot = outbound->target->slot, .index = stripe, .count = outbound->cut.stripes}),
+        .context = write,
+    };
+    struct ir_cause why;
+
+    ir_status status = ir_lane_peer(link, lane, IR_OUT, &rma.peer);
+    if (status)
+        return status;
+    status = device->ops->write(device->rails[lane->local].ports[IR_OUT], &rma, &why);
+    if (status > IR_AGAIN)
+        ir_lane_complain(link, lane, why.text);
+    return status;
+}
+
+static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes, unsigned index)
+{
+    struct ir_link *link = outbound->link;
+    struct ir_device *device = link->device;
+    struct ir_lane *lane = &link->lanes[index];
+    struct ir_rail *rail = &device->rails[lane->local];
+    struct ir_write *write;
+
+    rail->out_wanted = true;
+    if (device->now < lane->write_backoff.until ||
+        !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
+        return false;
+    *write = (struct ir_write){.memory = outbound->memory,
+                               .link = link,
+                               .outbound = outbound,
+                               .lane = index,
+                               .epoch = lane->peer_in,
+                               .bytes = bytes,
+                               .posted_at = device->now};
+
+    ir_status status = post_write(outbound, stripe, write);
+    ir_backoff_note(&lane->write_backoff, device, status);
+    if (status) {
+        ir_pool_give(&device->pools[IR_POOL_WRITES], write);
+        return false;
+    }
+    TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
+    rail->bytes_sent += bytes;
+    ir_schedule_posted(&link->schedule, index, bytes);
+    outbound->memory->writes++;
+    outbound->writes++;
+    outbound->unsent &= ~IR_BIT(stripe);
+    outbound->live[index] |= IR_BIT(stripe);
+    return true;
+}
+
+/* Adds to `refused` each lane that takes no more for now. */
+static void post_stripes(struct ir_outbound *outbound, unsigned lanes, unsigned *refused)
+{
+    struct ir_link *link = outbound->link;
+
+    while (outbound->unsent && lanes & ~*refused) {
+        unsigned stripe = (unsigned)__builtin_ctzll(outbound->unsent);
+        size_t bytes = ir_min(outbound->cut.stripe_bytes,
+                              outbound->size - stripe * outbound->cut.stripe_bytes);
+        unsigned lane =
+            ir_schedule_pick(&link->schedule, lanes & ~*refused, bytes, link->device->now);
+        if (!try_stripe(outbound, stripe, bytes, lane))
+            *refused |= IR_BIT(lane);
+    }
+}
+
+/* It waits for an NCCL call at one end to register memory again, and must not hold up others. */
+static void park(struct ir_outbound *outbound)
+{
+    uint64_t live = 0;
+
+    IR_DELIST(&outbound->link->unsent, outbound, in_unsent);
+    for (unsigned i = 0; i < outbound->link->lane_count; i++)
+        live |= outbound->live[i];
+    if (!live)
+        return_credits(outbound);
+}
+
+bool ir_outbounds_flush(struct ir_link *link)
+{
+    struct ir_outbound *outbound, *next;
+    unsigned refused = 0;
+    bool full = false;
+
+    TAILQ_FOREACH_SAFE(outbound, &link->unsent, in_unsent, next) {
+        unsigned registered = registered_lanes(outbound);
+        if (!registered) {
+            park(outbound);
+            continue;
+        }
+        /* Once one has had to wait for credits, those behind it do too. */
+        full |= !outbound->admitted && (full || !admit(outbound));
+        if (!outbound->admitted)
+            continue;
+        post_stripes(outbound, agreed_lanes(outbound, registered), &refused);
+        if (!outbound->unsent)
+            IR_DELIST(&link->unsent, outbound, in_unsent);
+    }
+    return TAILQ_EMPTY(&link->unsent);
+}
+
+static void free_write(struct ir_device *device, unsigned rail, struct ir_write *write)
+{
+    write->memory->writes--;
+    if (write->outbound)
+        write->outbound->writes--;
+    TAILQ_REMOVE(&device->rails[rail].writes, write, in_rail);
+    ir_pool_give(&device->pools[IR_POOL_WRITES], write);
+}
+
+static void on_write_failed(struct ir_write *write, const char *error)
+{
+    struct ir_link *link = write->link;
+    struct ir_lane *lane = &link->lanes[write->lane];
+
+    ir_schedule_dropped(&link->schedule, write->lane, write->bytes);
+    if (!write->outbound || write->outbound->target->windows[lane->remote].epoch != write->epoch)
+        return; /* settled already, by an acknowledgement or a fence */
+    ir_lane_complain(link, lane, error);
+    ir_backoff_note(&lane->write_backoff, link->device, IR_FABRIC);
+    ir_outbounds_doubt(link, IR_BIT(write->lane), true);
+}
+
+void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
+                       const char *error)
+{
+    if (write->link && error)
+        on_write_failed(write, error);
+    else if (write->link)
+        ir_schedule_finished(&write->link->schedule, write->lane, write->bytes, write->posted_at,
+                             device->now);
+    free_write(device, rail, write);
+}
+
+void ir_writes_forget_link(struct ir_link *link)
+{
+    struct ir_write *write;
+
+    for (unsigned rail = 0; rail < link->device->rail_count; rail++)
+        TAILQ_FOREACH(write, &link->device->rails[rail].writes, in_rail)
+            if (write->link == link)
+                write->link = NULL;
+}
+
+void ir_writes_forget_rail(struct ir_device *device, unsigned rail)
+{
+    struct ir_write *write;
+
+    while ((write = TAILQ_FIRST(&device->rails[rail].writes))) {
+        if (write->link)
+            ir_schedule_dropped(&write->link->schedule, write->lane, write->bytes);
+        free_write(device, rail, write);
+    }
+}

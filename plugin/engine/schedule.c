@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/engine/schedule.h"
+
+#include "plugin/base/containers.h"
+
+/* A lane that was down for long makes up only this much when it is back. */
+#define MOST_LEAD (4ULL << 20)
+
+struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
+{
+    size_t largest = ir_max(stripe_bytes / IR_STRIPE_ALIGNMENT, 1) * IR_STRIPE_ALIGNMENT;
+    size_t stripes = ir_divide_up(size, largest);
+
+    if (stripes > lanes)
+        stripes = ir_round_up(stripes, lanes);
+    else
+        stripes = ir_max(stripes, ir_min(lanes, size / split_bytes));
+    size_t each =
+        ir_round_up(ir_divide_up(size, ir_min(stripes, IR_MAX_STRIPES)), IR_STRIPE_ALIGNMENT);
+    return (struct ir_cut){.stripe_bytes = each, .stripes = (unsigned)ir_divide_up(size, each)};
+}
+
+/* In nanoseconds a byte, or 0 if unknown. A lane that was slow is forgiven, so it is tried again.
+ */
+static double pace(const struct ir_schedule *schedule, struct ir_lane_load *load, uint64_t now)
+{
+    if (!load->queued && now - load->measured > schedule->memory)
+        load->bytes = load->time = 0;
+    return load->bytes ? (double)load->time / (double)load->bytes : 0;
+}
+
+unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
+                          uint64_t now)
+{
+    double paces[IR_MAX_RAILS] = {0};
+    double fastest = 0;
+    double soonest = 0;
+    unsigned best = IR_MAX_RAILS;
+
+    if (!(candidates & (candidates - 1)))
+        return (unsigned)__builtin_ctz(candidates);
+    IR_EACH_BIT(lane, candidates) {
+        paces[lane] = pace(schedule, &schedule->load[lane], now);
+        if (paces[lane] > 0 && (fastest == 0 || paces[lane] < fastest))
+            fastest = paces[lane];
+    }
+    IR_EACH_BIT(lane, candidates) {
+        const struct ir_lane_load *load = &schedule->load[lane];
+        /* Within a factor of two the difference may be noise, and a true one shows as a queue. */
+        double slowness = paces[lane] > 2 * fastest ? paces[lane] / fastest : 1;
+        double finish = (double)(load->queued + bytes) * slowness;
+        if (best == IR_MAX_RAILS || finish < soonest ||
+            (finish == soonest && load->lead < schedule->load[best].lead)) {
+            best = (unsigned)lane;
+            soonest = finish;
+        }
+    }
+    return best;
+}
+
+void ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes)
+{
+    uint64_t least = UINT64_MAX;
+
+    schedule->load[lane].queued += bytes;
+    schedule->load[lane].lead += bytes;
+    for (unsigned i = 0; i < schedule->lanes; i++)
+        least = ir_min(least, schedule->load[i].lead);
+    /* Keep the order among lanes that work, however far one that does not falls behind. */
+    uint64_t lead = schedule->load[lane].lead;
+    uint64_t shift = ir_max(least, lead - ir_min(lead, MOST_LEAD));
+    for (unsigned i = 0; i < schedule->lanes; i++)
+        schedule->load[i].lead -= ir_min(shift, schedule->load[i].lead);
+}
+
+void ir_schedule_finished(struct ir_schedule *schedule, unsigned lane, size_t bytes,
+                          uint64_t posted_at, uint64_t now)
+{
+    struct ir_lane_load *load = &schedule->load[lane];
+
+    /* Both sums fade alike, so the rate is that of about the last eight writes. */
+    load->bytes += bytes - load->bytes / 8;
+    load->time += now - ir_max(posted_at, load->measured) - load->time / 8;
+    load->measured = now;
+    load->queued -= bytes;
+}
+
+void ir_schedule_dropped(struct ir_schedule *schedule, unsigned lane, size_t bytes)
+{
+    schedule->load[lane].queued -= bytes;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Cuts a message into stripes, and gives each to the lane that is expected to finish it first. */
+#ifndef IR_ENGINE_SCHEDULE_H
+#define IR_ENGINE_SCHEDULE_H
+
+#include "plugin/engine/wire.h"
+
+/* NCCL's LL128 protocol reads lines of this size, which no stripe may split. */
+enum {
+    IR_STRIPE_ALIGNMENT = 128
+};
+
+/* All stripes are equal but the last, which may be shorter and is never empty. */
+struct ir_cut {
+    size_t stripe_bytes;
+    unsigned stripes;
+};
+
+/* `size` is not 0. Stripes stay within `stripe_bytes` unless IR_MAX_STRIPES would be too few. */
+struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes);
+
+struct ir_lane_load {
+    uint64_t queued;   /* bytes that the provider holds */
+    uint64_t lead;     /* bytes carried beyond the lane that has carried least */
+    uint64_t bytes;    /* recently carried, in ... */
+    uint64_t time;     /* ... this much busy time; 0 until measured */
+    uint64_t measured; /* when the last write finished */
+};
+
+struct ir_schedule {
+    unsigned lanes;
+    uint64_t memory; /* how long the rate of an unused lane is believed */
+    struct ir_lane_load load[IR_MAX_RAILS];
+};
+
+/* `candidates` is a set of lanes that is not empty. */
+unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
+                          uint64_t now);
+void ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes);
+void ir_schedule_finished(struct ir_schedule *schedule, unsigned lane, size_t bytes,
+                          uint64_t posted_at, uint64_t now);
+/* For a write that failed, or whose port was closed: it says nothing of the rate. */
+void ir_schedule_dropped(struct ir_schedule *schedule, unsigned lane, size_t bytes);
+
+#endif

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Granted, striped writes, and their recovery. The target exposes a buffer as an inbound; the
+ * writer fills it from an outbound. Neither knows why.
+ *
+ * A stripe has one live attempt. When the writer doubts one, it asks the target to close the in
+ * port that it went to. The target then grants again, with the port's new epoch and the stripes
+ * that had landed, and only the missing stripes that went to the closed epoch are written again.
+ */
+#ifndef IR_ENGINE_TRANSFER_H
+#define IR_ENGINE_TRANSFER_H
+
+#include "plugin/engine/link.h"
+#include "plugin/engine/memory.h"
+
+/* Where a writer may write. */
+struct ir_target {
+    uint32_t slot;
+    unsigned rails; /* the peer's, whose windows are usable */
+    struct ir_window windows[IR_MAX_RAILS];
+};
+
+struct ir_outbound {
+    TAILQ_ENTRY(ir_outbound) in_link, in_unsent;
+    struct ir_link *link; /* NULL unless it is under way */
+    struct ir_memory *memory;
+    char *data;
+    size_t size;
+    struct ir_cut cut;
+    struct ir_target *target;
+    uint64_t unsent; /* stripes with no live attempt, that are not known to have landed */
+    uint64_t live[IR_MAX_RAILS]; /* by lane: attempts in that lane's current window */
+    unsigned writes;             /* that the provider holds */
+    bool admitted;               /* holds the link's credits for all of its stripes */
+};
+
+/* One attempt at one stripe, until the provider lets go of its source. */
+struct ir_write {
+    TAILQ_ENTRY(ir_write) in_rail;
+    struct ir_memory *memory;
+    struct ir_link *link;         /* NULL once that is gone */
+    struct ir_outbound *outbound; /* NULL once that has ended */
+    unsigned lane;
+    uint64_t epoch; /* of the in port that it goes to */
+    size_t bytes;
+    uint64_t posted_at;
+};
+
+/* outbound.c. The target must outlive the outbound. */
+void ir_target_read(struct ir_target *target, const struct ir_grant_record *grant, unsigned rails);
+void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
+                       const struct ir_span *span, struct ir_target *target);
+void ir_outbound_end(struct ir_outbound *outbound);
+void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_record *grant);
+/* For when its memory has been registered again. */
+void ir_outbound_resume(struct ir_outbound *outbound);
+/* Asks for the fences that settle every live attempt on these lanes, which may be `suspected`. */
+void ir_outbounds_doubt(struct ir_link *link, unsigned lanes, bool suspected);
+/* Returns false while stripes are still waiting to be posted. */
+bool ir_outbounds_flush(struct ir_link *link);
+/* `error` is NULL if the provider reported none. */
+void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
+                       const char *error);
+void ir_writes_forget_link(struct ir_link *link);
+void ir_writes_forget_rail(struct ir_device *device, unsigned rail);
+
+struct ir_inbound {
+    TAILQ_ENTRY(ir_inbound) in_device;
+    struct ir_link *link; /* NULL once nobody waits for it: it then awaits only its fence */
+    struct ir_memory *memory;
+    char *data;
+    size_t room;
+    uint64_t slot;    /* an id; 0 unless it is exposed */
+    unsigned rails;   /* through which the writer may still reach it */
+    unsigned stripes; /* 0 until the first lands */
+    uint64_t landed;
+    size_t bytes;
+};
+
+/* inbound.c */
+ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, struct ir_cause *why);
+/* Exposes it through ports that have opened since. Returns whether there were any. */
+bool ir_inbound_widen(struct ir_inbound *inbound);
+/* Fills in a grant's length, slot, room, stripes and windows. */
+void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant);
+/* Only once no write can reach it. */
+void ir_inbound_withdraw(struct ir_inbound *inbound, struct ir_device *device);
+void ir_inbounds_on_fence(struct ir_device *device, unsigned rail);
+void ir_on_landed(struct ir_device *device, uint32_t data, size_t length);
+
+/* What the user of inbounds provides. */
+void ir_on_inbound_filled(struct ir_inbound *inbound);
+void ir_on_inbound_fenced(struct ir_inbound *inbound);
+
+#endif

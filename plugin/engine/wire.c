@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "plugin/engine/wire.h"
+
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
+_Static_assert(sizeof(struct ir_refusal) == 80, "fixed for every version");
+_Static_assert(sizeof(struct ir_handle) == IR_HANDLE_BYTES, "fixed for every version");
+_Static_assert(sizeof(struct ir_header) == 56, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_hello) == 448, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_value_record) == 24, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_close_record) == 32, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_small_record) == 32, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_grant_record) == 248, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_port_record) == 72, "needs a new IR_WIRE_VERSION");
+
+/* The part of a packet that is not records, or 0 for an unknown type. */
+static size_t fixed_length(unsigned type)
+{
+    switch (type) {
+    case IR_PACKET_REFUSAL:
+        return sizeof(struct ir_refusal);
+    case IR_PACKET_HELLO:
+        return sizeof(struct ir_hello);
+    case IR_PACKET_RECORDS:
+    case IR_PACKET_RECEIPT:
+    case IR_PACKET_FAREWELL:
+        return sizeof(struct ir_header);
+    default:
+        return 0;
+    }
+}
+
+uint64_t ir_wire_sum_record(uint64_t sum, const struct ir_record *record)
+{
+    return XXH3_64bits_withSeed(record, record->length, sum);
+}
+
+static uint64_t packet_checksum(const struct ir_prefix *packet, uint64_t sum)
+{
+    return XXH3_64bits_withSeed(packet + 1, fixed_length(packet->type) - sizeof(*packet),
+                                sum ^ (uint64_t)packet->version << 8 ^ packet->type);
+}
+
+void ir_wire_seal(struct ir_prefix *packet, uint8_t version, enum ir_packet_type type, uint64_t sum)
+{
+    *packet = (struct ir_prefix){.magic = IR_WIRE_MAGIC, .version = version, .type = type};
+    packet->checksum = packet_checksum(packet, sum);
+}
+
+static bool is_address(const struct ir_address *address)
+{
+    return address->length >= 1 && address->length <= IR_ADDRESS_MAX;
+}
+
+static bool hello_is_valid(const struct ir_hello *hello)
+{
+    if (hello->rails < 1 || hello->rails > IR_MAX_RAILS || hello->lane >= IR_MAX_RAILS ||
+        !hello->from_link || hello->small_bytes > IR_MAX_SMALL ||
+        hello->max_packet < sizeof(*hello) ||
+        hello->max_packet <
+            sizeof(struct ir_header) + sizeof(struct ir_small_record) + hello->small_bytes)
+        return false;
+    for (unsigned rail = 0; rail < hello->rails; rail++)
+        if (!is_address(&hello->control[rail]))
+            return false;
+    return true;
+}
+
+static bool grant_is_valid(const struct ir_grant_record *grant)
+{
+    for (unsigned rails = 1; rails <= IR_MAX_RAILS; rails++)
+        if (grant->head.length == ir_grant_length(rails))
+            return grant->head.detail >> rails == 0 && grant->slot < IR_MAX_SLOTS;
+    return false;
+}
+
+/* The record's own length is known to lie inside the packet. */
+static bool record_is_valid(const struct ir_record *record)
+{
+    if (record->payload > (record->type == IR_RECORD_SMALL ? IR_MAX_SMALL : 0))
+        return false;
+    switch (record->type) {
+    case IR_RECORD_CONNECT:
+    case IR_RECORD_ACCEPT:
+    case IR_RECORD_CREDIT:
+    case IR_RECORD_WANT_GRANTS:
+    case IR_RECORD_FILLED:
+    case IR_RECORD_FENCE:
+        return record->length == sizeof(struct ir_value_record);
+    case IR_RECORD_CLOSE:
+        return record->length == sizeof(struct ir_close_record) &&
+               record->detail < IR_CLOSE_REASONS;
+    case IR_RECORD_SMALL:
+        return record->length == sizeof(struct ir_small_record);
+    case IR_RECORD_GRANT:
+    case IR_RECORD_REGRANT:
+        return grant_is_valid((const struct ir_grant_record *)record);
+    case IR_RECORD_OUT_PORT:
+    case IR_RECORD_IN_PORT:
+        return record->length == sizeof(struct ir_port_record) &&
+               is_address(&((const struct ir_port_record *)record)->address);
+    default:
+        return false;
+    }
+}
+
+static bool sum_records(const char *next, size_t left, uint64_t *sum)
+{
+    while (left) {
+        const struct ir_record *record = (const struct ir_record *)next;
+        if (left < sizeof(*record) || ir_record_span(record) > left || !record_is_valid(record))
+            return false;
+        *sum = ir_wire_sum_record(*sum, record);
+        next += ir_record_span(record);
+        left -= ir_record_span(record);
+    }
+    return true;
+}
+
+int ir_wire_check(const void *packet, size_t length, uint8_t version)
+{
+    const struct ir_prefix *prefix = packet;
+    uint64_t sum = 0;
+
+    if (length < sizeof(*prefix) || prefix->magic != IR_WIRE_MAGIC || prefix->zero ||
+        (prefix->version != version && prefix->type != IR_PACKET_REFUSAL))
+        return 0;
+
+    size_t fixed = fixed_length(prefix->type);
+    if (!fixed || length < fixed || (length > fixed) != (prefix->type == IR_PACKET_RECORDS))
+        return 0;
+    if (!sum_records((const char *)packet + fixed, length - fixed, &sum) ||
+        prefix->checksum != packet_checksum(prefix, sum))
+        return 0;
+    return prefix->type != IR_PACKET_HELLO || hello_is_valid(packet) ? prefix->type : 0;
+}
+
+uint16_t ir_wire_protocol(const struct ir_fabric_caps *caps)
+{
+    return (uint16_t)XXH3_64bits(caps->protocol, strlen(caps->protocol));
+}
+
+static uint32_t handle_checksum(const struct ir_handle *handle)
+{
+    return (uint32_t)XXH3_64bits(handle, offsetof(struct ir_handle, checksum));
+}
+
+void ir_wire_seal_handle(struct ir_handle *handle)
+{
+    handle->magic = IR_WIRE_MAGIC;
+    handle->checksum = handle_checksum(handle);
+}
+
+ir_status ir_wire_check_handle(const struct ir_handle *handle, struct ir_cause *why)
+{
+    if (handle->magic != IR_WIRE_MAGIC)
+        return ir_fail(why, IR_INVALID,
+                       "the handle is not Ironrail's: it is garbled, or the peer uses another "
+                       "network plugin");
+    if (handle->checksum != handle_checksum(handle) || handle->rails < 1 ||
+        handle->rails > IR_MAX_RAILS || !is_address(&handle->control[0]) ||
+        (handle->rails > 1 && !is_address(&handle->control[1])))
+        return ir_fail(why, IR_INVALID, "the handle is garbled");
+    return IR_OK;
+}

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the files of the libfabric back end share. */
+#ifndef IR_FABRIC_OFI_BACKEND_H
+#define IR_FABRIC_OFI_BACKEND_H
+
+#include <pthread.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <stdatomic.h>
+
+#include "plugin/base/containers.h"
+#include "plugin/base/pool.h"
+#include "plugin/fabric/fabric.h"
+#include "plugin/fabric/ofi/library.h"
+#include "plugin/fabric/ofi/providers.h"
+#include "plugin/fabric/ofi/shm.h"
+
+struct ofi_keeper {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    ir_keeper_turn *turn; /* NULL while there is no thread */
+    void *argument;
+    bool stopping;
+};
+
+struct ofi_fabric {
+    struct ir_fabric base;
+    struct ir_ofi_library library;
+    const struct ir_ofi_provider *provider;
+    struct fi_info *infos; /* listed once: a NIC that is down would be missing from a new list */
+    struct ir_nic *nics;   /* one for each of `infos`, then those that libfabric left out */
+    size_t nic_count;
+    atomic_uint_fast64_t
+        next_key; /* no key is used twice, so one from a closed port opens nothing */
+    struct ofi_keeper keeper;
+    struct shm_home shm;
+};
+
+struct ofi_peer {
+    struct ir_peer base;
+    UT_hash_handle hh;
+    TAILQ_ENTRY(ofi_peer) in_busy;
+    fi_addr_t entry;
+    unsigned users;   /* inserts that are not yet removed */
+    unsigned posted;  /* operations that the provider holds */
+    size_t rma_bytes; /* in those that are writes or reads */
+    struct shm_peer shm;
+};
+
+struct ofi_region {
+    struct ir_region base;
+    TAILQ_ENTRY(ofi_region) in_port;
+    struct fid_mr *mr;
+};
+
+enum ofi_op_kind {
+    OFI_IDLE,
+    OFI_RECEIVE,
+    OFI_SEND,
+    OFI_RMA,
+    OFI_SILENT_WRITE, /* to be followed by its notice */
+};
+
+struct ofi_op {
+    struct fi_context2 scratch; /* the provider's, and what its completion points at */
+    TAILQ_ENTRY(ofi_op) in_queue;
+    enum ofi_op_kind kind;
+    struct ir_rma rma; /* a send uses peer and length */
+    _Alignas(64) char packet[];
+};
+TAILQ_HEAD(ofi_ops, ofi_op);
+
+/* A port has a domain of its own, because on sockets nothing less can be closed safely. */
+struct ofi_port {
+    struct ir_port base;
+    struct ofi_fabric *owner;
+    enum ir_role role;
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *av;
+    struct fid_cq *cq;
+    struct fid_ep *ep;
+
+    struct ofi_peer *peers;
+    TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
+    TAILQ_HEAD(, ofi_region) regions;
+
+    /* Operations outlive the queue that may still name them. */
+    struct ir_pool rma_ops, packet_ops;
+    struct ofi_ops unposted_receives;
+    struct ofi_ops unposted_notices;
+    struct shm_port shm;
+};
+
+static inline struct ofi_fabric *ofi_fabric(struct ir_fabric *fabric)
+{
+    return IR_CONTAINER(fabric, struct ofi_fabric, base);
+}
+
+static inline struct ofi_port *ofi_port(struct ir_port *port)
+{
+    return IR_CONTAINER(port, struct ofi_port, base);
+}
+
+static inline struct ofi_peer *ofi_peer(struct ir_peer *peer)
+{
+    return IR_CONTAINER(peer, struct ofi_peer, base);
+}
+
+static inline struct ofi_region *ofi_region(struct ir_region *region)
+{
+    return IR_CONTAINER(region, struct ofi_region, base);
+}
+
+/* errors.c: describes a call's result, which is 0 or a negated errno, naming any limit it met. */
+ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_t result,
+                       struct ir_cause *why);
+
+/* nics.c */
+ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why);
+
+/* port.c */
+ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, enum ir_role role,
+                           struct ir_port **port, struct ir_cause *why);
+void ir_ofi_close_port(struct ir_port *port);
+void ir_ofi_free_port(struct ofi_port *port);
+ir_status ir_ofi_register(struct ir_port *port, void *base, size_t length,
+                          struct ir_region **region, struct ir_cause *why);
+void ir_ofi_deregister(struct ir_port *port, struct ir_region *region);
+
+/* peers.c */
+ir_status ir_ofi_insert(struct ir_port *port, const struct ir_address *address,
+                        struct ir_peer **peer, struct ir_cause *why);
+void ir_ofi_remove(struct ir_port *port, struct ir_peer *peer);
+ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, const void *name,
+                                struct ir_cause *why);
+void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer);
+void ir_ofi_free_peers(struct ofi_port *port);
+
+/* transfer.c */
+ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why);
+ir_status ir_ofi_send(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
+                      struct ir_cause *why);
+ir_status ir_ofi_write(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
+ir_status ir_ofi_read(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
+size_t ir_ofi_poll(struct ir_port *port, struct ir_event *events, size_t capacity);
+
+/* sockets.c: frees the port, and the sockets that the provider would leave behind. */
+void ir_ofi_free_socket_port(struct ofi_port *port);
+
+/* system.c */
+uint64_t ir_ofi_now(struct ir_fabric *fabric);
+void ir_ofi_pause(struct ir_fabric *fabric, uint64_t nanoseconds);
+uint64_t ir_ofi_random(struct ir_fabric *fabric);
+ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, void *argument,
+                              struct ir_cause *why);
+void ir_ofi_stop_keeper(struct ir_fabric *fabric);
+
+#endif

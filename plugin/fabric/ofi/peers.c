@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A port's peers. Each address enters the provider's table once, however often it is inserted. */
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+
+#include "plugin/fabric/ofi/backend.h"
+
+ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, const void *name,
+                                struct ir_cause *why)
+{
+    int inserted = fi_av_insert(port->av, name, 1, &peer->entry, 0, NULL);
+
+    if (inserted == 1)
+        return IR_OK;
+    peer->entry = FI_ADDR_NOTAVAIL;
+    return ir_ofi_check(port->owner, "fi_av_insert", inserted ? inserted : -FI_EADDRNOTAVAIL, why);
+}
+
+static void free_peer(struct ofi_port *port, struct ofi_peer *peer)
+{
+    if (IR_HASH_ADDED(peer))
+        HASH_DEL(port->peers, peer);
+    if (peer->shm.guard)
+        ir_shm_unmap_guard(peer->shm.guard);
+    free(peer);
+}
+
+static ir_status add_peer(struct ofi_port *port, const struct ir_address *address,
+                          struct ofi_peer **out, struct ir_cause *why)
+{
+    struct ofi_peer *peer = calloc(1, sizeof(*peer));
+    ir_status status;
+
+    if (!peer)
+        return ir_no_memory(why);
+    peer->base.address = *address;
+    peer->entry = FI_ADDR_NOTAVAIL;
+    HASH_ADD(hh, port->peers, base.address.bytes, address->length, peer);
+    if (!IR_HASH_ADDED(peer))
+        status = ir_no_memory(why);
+    else if (port->shm.guard)
+        status = ir_shm_find_peer(port, peer, why);
+    else
+        status = ir_ofi_enter_in_table(port, peer, peer->base.address.bytes, why);
+    if (status) {
+        free_peer(port, peer);
+        return status;
+    }
+    *out = peer;
+    return IR_OK;
+}
+
+ir_status ir_ofi_insert(struct ir_port *base, const struct ir_address *address,
+                        struct ir_peer **out, struct ir_cause *why)
+{
+    struct ofi_port *port = ofi_port(base);
+    struct ofi_peer *peer;
+
+    if (address->length != base->address.length)
+        return ir_fail(why, IR_REMOTE, "the peer's address is of another family (%u bytes, not %u)",
+                       address->length, base->address.length);
+    HASH_FIND(hh, port->peers, address->bytes, address->length, peer);
+    if (!peer) {
+        ir_status status = add_peer(port, address, &peer, why);
+        if (status)
+            return status;
+    }
+    peer->users++;
+    *out = &peer->base;
+    return IR_OK;
+}
+
+void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer)
+{
+    if (peer->users || peer->posted)
+        return;
+    if (peer->entry != FI_ADDR_NOTAVAIL) {
+        /* shm hands a removed peer's place, still marked as connected, to the next one. */
+        if (port->shm.guard)
+            return;
+        fi_av_remove(port->av, &peer->entry, 1, 0);
+    }
+    free_peer(port, peer);
+}
+
+void ir_ofi_remove(struct ir_port *base, struct ir_peer *peer)
+{
+    struct ofi_port *port = ofi_port(base);
+
+    ofi_peer(peer)->users--;
+    ir_ofi_drop_if_unused(port, ofi_peer(peer));
+    if (port->shm.guard)
+        ir_shm_assess(port);
+}
+
+void ir_ofi_free_peers(struct ofi_port *port)
+{
+    struct ofi_peer *peer, *next;
+
+    HASH_ITER(hh, port->peers, peer, next)
+        free_peer(port, peer);
+}

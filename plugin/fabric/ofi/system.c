@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The real world's clock, randomness and keeper thread. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "plugin/fabric/ofi/backend.h"
+
+static struct timespec to_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / IR_SECOND),
+                             .tv_nsec = (long)(nanoseconds % IR_SECOND)};
+}
+
+uint64_t ir_ofi_now(struct ir_fabric *fabric)
+{
+    struct timespec now;
+
+    (void)fabric;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * IR_SECOND + (uint64_t)now.tv_nsec;
+}
+
+void ir_ofi_pause(struct ir_fabric *fabric, uint64_t nanoseconds)
+{
+    struct timespec length = to_timespec(nanoseconds);
+
+    (void)fabric;
+    nanosleep(&length, NULL);
+}
+
+uint64_t ir_ofi_random(struct ir_fabric *fabric)
+{
+    uint64_t value = ir_ofi_now(fabric);
+
+    /* Up to 256 bytes, this waits for the kernel's pool or fills them all. */
+    while (getrandom(&value, sizeof(value), 0) < 0 && errno == EINTR)
+        continue;
+    return value;
+}
+
+static void *keep(void *argument)
+{
+    struct ofi_keeper *keeper = argument;
+
+    pthread_setname_np(pthread_self(), "ironrail-keeper");
+    pthread_mutex_lock(&keeper->lock);
+    while (!keeper->stopping) {
+        pthread_mutex_unlock(&keeper->lock);
+        uint64_t sleep = keeper->turn(keeper->argument);
+        struct timespec until = to_timespec(ir_ofi_now(NULL) + sleep);
+        pthread_mutex_lock(&keeper->lock);
+        if (!keeper->stopping)
+            pthread_cond_clockwait(&keeper->wake, &keeper->lock, CLOCK_MONOTONIC, &until);
+    }
+    pthread_mutex_unlock(&keeper->lock);
+    return NULL;
+}
+
+ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, void *argument,
+                              struct ir_cause *why)
+{
+    struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
+    sigset_t all, before;
+
+    *keeper = (struct ofi_keeper){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .wake = PTHREAD_COND_INITIALIZER,
+                                  .turn = turn,
+                                  .argument = argument};
+    /* The thread inherits this mask, so none of the host's signals is ever handled on it. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&keeper->thread, NULL, keep, keeper);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        keeper->turn = NULL;
+    return ir_ofi_check(ofi_fabric(fabric), "cannot start a thread", -error, why);
+}
+
+void ir_ofi_stop_keeper(struct ir_fabric *fabric)
+{
+    struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
+
+    if (!keeper->turn)
+        return;
+    pthread_mutex_lock(&keeper->lock);
+    keeper->stopping = true;
+    pthread_cond_signal(&keeper->wake);
+    pthread_mutex_unlock(&keeper->lock);
+    pthread_join(keeper->thread, NULL);
+    keeper->turn = NULL;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Which NICs make which devices. */
+#ifndef IR_PLATFORM_PLAN_H
+#define IR_PLATFORM_PLAN_H
+
+#include "plugin/base/settings.h"
+#include "plugin/fabric/fabric.h"
+
+struct ir_planned_device {
+    char name[IR_PATH_MAX]; /* no two are equal: NCCL uses it as a key */
+    char pci_path[IR_PATH_MAX];
+    unsigned mbps;
+    unsigned rails;
+    size_t nics[IR_MAX_RAILS]; /* in the fabric's list */
+    unsigned member_count;
+    int members[IR_MAX_RAILS]; /* the devices that were fused into it, or itself */
+};
+
+struct ir_plan {
+    int physical; /* the fused ones follow these */
+    int count;
+    struct ir_planned_device devices[IR_MAX_DEVICES];
+};
+
+/*
+ * Sets left_out[i] to the reason why NIC i is not used, or to NULL if it is. That is done even if
+ * none is left, which is an error.
+ */
+ir_status ir_choose_nics(const struct ir_fabric_caps *caps, const struct ir_nic *nics, size_t count,
+                         const struct ir_settings *settings, const char **left_out,
+                         struct ir_cause *why);
+
+/* Groups the chosen NICs into devices of `rails` rails. */
+ir_status ir_plan_devices(const struct ir_nic *nics, size_t count, const char *const *left_out,
+                          unsigned rails, struct ir_plan *plan, struct ir_cause *why);
+
+/* Adds a device that stripes over the rails of physical ones, unless it is there already. */
+ir_status ir_plan_fuse(struct ir_plan *plan, const int *members, int count, int *device,
+                       struct ir_cause *why);
+
+#endif

@@ -28,4 +28,5 @@ pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_subdirectory(plugin)
+add_subdirectory(simfabric)
 add_subdirectory(conformance)

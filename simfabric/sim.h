@@ -29,8 +29,9 @@ struct sim_profile {
     bool early_release;     /* a write is released once its source is read, delivered or not */
     bool target_pulls;      /* the target reads the source, even after the source's port closed */
     bool reports_errors;    /* a write that cannot land fails, rather than staying silent */
-    bool virtual_addresses; /* a region's base is its address, not 0 */
-    bool reuses_names;      /* a new port may get a closed one's address, a region an old key */
+    bool virtual_addresses; /* a region's base is not 0 */
+    bool reuses_addresses;  /* a new port may get a closed one's address, but never its keys */
+    bool reuses_keys;       /* a region may get an old key, but a port never an old address */
     size_t write_queue;     /* unreleased writes that a port takes before IR_AGAIN */
     size_t event_queue;     /* unpolled landings beyond this are a violation; 0 for no limit */
     size_t page_bytes;      /* registering pins whole pages; keys still cover exact bytes */

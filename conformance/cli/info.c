@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* `ironrail info`: what init would find here, worked out by the plugin's own code. */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "conformance/cli/cli.h"
+#include "plugin/base/containers.h"
+#include "plugin/fabric/ofi/ofi.h"
+#include "plugin/platform/plan.h"
+
+struct survey {
+    struct ir_log log;
+    json_t *warnings;
+    struct ir_settings settings;
+    struct ir_fabric *fabric;
+    const struct ir_nic *nics;
+    size_t nic_count;
+    const char **left_out;
+    struct ir_plan plan;
+};
+
+static void usage(FILE *out)
+{
+    fputs("Usage: ironrail info [--json]\n\n"
+          "Shows the provider, the devices that NCCL would be given with their rails, why each\n"
+          "other NIC is left out, and the settings in force. Fails where init would.\n\n"
+          "Settings:\n",
+          out);
+    for (int id = 0; id < IR_SETTINGS; id++) {
+        const struct ir_setting *setting = &ir_setting_table[id];
+        fprintf(out, "  %s\n      %s.\n      Takes %s.\n      Unset: %s.\n", setting->name,
+                setting->help, setting->allowed, setting->unset);
+    }
+}
+
+static void collect(const struct ir_log *log, enum ir_level level, const char *file, int line,
+                    const char *text)
+{
+    (void)file, (void)line;
+    if (level == IR_WARN)
+        json_array_append_new(IR_CONTAINER(log, struct survey, log)->warnings, cli_json_text(text));
+}
+
+static ir_status take_survey(struct survey *survey, struct ir_cause *why)
+{
+    ir_status status = ir_settings_read(environ, &survey->log, &survey->settings, why);
+
+    if (!status)
+        status = ir_ofi_open(survey->settings.provider, &survey->log, &survey->fabric, why);
+    if (status)
+        return status;
+    size_t count = survey->fabric->ops->list_nics(survey->fabric, &survey->nics);
+    survey->left_out = calloc(count + 1, sizeof(*survey->left_out));
+    if (!survey->left_out)
+        return ir_no_memory(why);
+    survey->nic_count = count;
+    status = ir_choose_nics(&survey->fabric->caps, survey->nics, count, &survey->settings,
+                            survey->left_out, why);
+    if (status)
+        return status;
+    return ir_plan_devices(survey->nics, count, survey->left_out, survey->settings.rails,
+                           &survey->plan, why);
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text && *text ? cli_json_text(text) : json_null();
+}
+
+static json_t *nic_to_json(const struct ir_nic *nic)
+{
+    return json_pack("{s:o, s:o}", "nic", cli_json_text(nic->name), "address",
+                     text_or_null(nic->address));
+}
+
+static json_t *devices_to_json(const struct survey *survey)
+{
+    json_t *devices = json_array();
+
+    for (int number = 0; number < survey->plan.count; number++) {
+        const struct ir_planned_device *device = &survey->plan.devices[number];
+        json_t *rails = json_array();
+        for (unsigned rail = 0; rail < device->rails; rail++)
+            json_array_append_new(rails, nic_to_json(&survey->nics[device->nics[rail]]));
+        json_array_append_new(devices, json_pack("{s:i, s:o, s:i, s:o, s:o}", "index", number,
+                                                 "name", cli_json_text(device->name), "mbps",
+                                                 (int)device->mbps, "pci_path",
+                                                 text_or_null(device->pci_path), "rails", rails));
+    }
+    return devices;
+}
+
+static json_t *left_out_to_json(const struct survey *survey)
+{
+    json_t *nics = json_array();
+
+    for (size_t i = 0; i < survey->nic_count; i++) {
+        if (!survey->left_out[i])
+            continue;
+        json_t *nic = nic_to_json(&survey->nics[i]);
+        json_object_set_new(nic, "reason", json_string(survey->left_out[i]));
+        json_array_append_new(nics, nic);
+    }
+    return nics;
+}
+
+static json_t *survey_to_json(const struct survey *survey, const char *error)
+{
+    json_t *settings = json_object();
+
+    for (int id = 0; id < IR_SETTINGS; id++)
+        json_object_set_new(settings, ir_setting_table[id].name,
+                            json_pack("{s:o, s:s}", "value",
+                                      text_or_null(survey->settings.text[id]), "default",
+                                      ir_setting_table[id].unset));
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:O, s:o}", "version", IRONRAIL_VERSION, "provider",
+                     text_or_null(survey->fabric ? survey->fabric->caps.provider : NULL), "devices",
+                     devices_to_json(survey), "left_out", left_out_to_json(survey), "settings",
+                     settings, "warnings", survey->warnings, "error", text_or_null(error));
+}
+
+static void print_devices(const struct survey *survey)
+{
+    for (int number = 0; number < survey->plan.count; number++) {
+        const struct ir_planned_device *device = &survey->plan.devices[number];
+        printf("\nDevice %d: %s, %u Mb/s%s%s\n", number, device->name, device->mbps,
+               *device->pci_path ? ", " : "", device->pci_path);
+        for (unsigned rail = 0; rail < device->rails; rail++) {
+            const struct ir_nic *nic = &survey->nics[device->nics[rail]];
+            printf("  rail %u: %s %s\n", rail, nic->name, nic->address);
+        }
+    }
+}
+
+static void print_survey(const struct survey *survey)
+{
+    const char *heading = "\nLeft out:\n";
+
+    printf("Ironrail %s\nProvider: %s\n", IRONRAIL_VERSION, survey->fabric->caps.provider);
+    print_devices(survey);
+    for (size_t i = 0; i < survey->nic_count; i++) {
+        if (!survey->left_out[i])
+            continue;
+        printf("%s  %-12s %-26s %s\n", heading, survey->nics[i].name, survey->nics[i].address,
+               survey->left_out[i]);
+        heading = "";
+    }
+    puts("\nSettings:");
+    for (int id = 0; id < IR_SETTINGS; id++) {
+        const char *text = survey->settings.text[id];
+        printf("  %-22s %s%s\n", ir_setting_table[id].name,
+               *text ? "" : "unset: ", *text ? text : ir_setting_table[id].unset);
+    }
+}
+
+static int report(bool as_json)
+{
+    static struct survey survey = {.log.sink = collect};
+    struct ir_cause why;
+    json_t *warning;
+    size_t i;
+
+    survey.warnings = json_array();
+    ir_status status = take_survey(&survey, &why);
+    if (as_json)
+        cli_print_json(survey_to_json(&survey, status ? why.text : NULL));
+    else if (survey.fabric)
+        print_survey(&survey);
+    fflush(stdout);
+    json_array_foreach(survey.warnings, i, warning)
+        cli_error("warning: %s", json_string_value(warning));
+    if (status)
+        cli_error("%s", why.text);
+
+    if (survey.fabric)
+        survey.fabric->ops->close(survey.fabric);
+    free(survey.left_out);
+    json_decref(survey.warnings);
+    return status ? CLI_FAILED : CLI_OK;
+}
+
+int cli_info(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+    bool as_json = false;
+
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            usage(stdout);
+            return CLI_OK;
+        }
+        if (option != 'j') {
+            cli_error("see `ironrail info --help`");
+            return CLI_USAGE;
+        }
+        as_json = true;
+    }
+    if (optind < argc) {
+        cli_error("info takes no arguments, but was given '%s'", argv[optind]);
+        return CLI_USAGE;
+    }
+    return report(as_json);
+}

@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The wire. A transfer leaves its NIC piece by piece at the NIC's speed, and each piece then
+ * travels alone. Packets travel the same way, but do not queue behind transfers.
+ */
+#include <stdlib.h>
+
+#include "simfabric/world.h"
+
+enum {
+    STRAGGLE_FACTOR = 100,
+    RESEND_LATENCIES = 20, /* what a lost piece of a transfer costs */
+    STALE_BYTE = 0xdd,
+};
+
+static void drop_transfer(struct sim_transfer *transfer)
+{
+    if (!transfer || --transfer->references)
+        return;
+    sim_drop_port(transfer->source);
+    sim_drop_port(transfer->target);
+    free(transfer->snapshot);
+    free(transfer);
+}
+
+struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target,
+                                struct sim_transfer *transfer, size_t room)
+{
+    struct sim_piece *piece = sim_resize(NULL, 1, sizeof(*piece) + room);
+
+    *piece = (struct sim_piece){
+        .transfer = transfer, .source = sim_keep_port(source), .target = sim_keep_port(target)};
+    if (transfer)
+        transfer->references++;
+    return piece;
+}
+
+static void free_piece(struct sim_piece *piece)
+{
+    drop_transfer(piece->transfer);
+    sim_drop_port(piece->source);
+    sim_drop_port(piece->target);
+    free(piece);
+}
+
+void sim_release_source(struct sim_transfer *transfer, const char *error)
+{
+    struct sim_port *port = transfer->source;
+
+    if (!transfer->holds_source)
+        return;
+    transfer->holds_source = false;
+    TAILQ_REMOVE(&port->transfers, transfer, in_port);
+    port->transfer_count--;
+    if (port->open)
+        sim_notify(port, (struct ir_event){.kind = error ? IR_EVENT_FAILED : IR_EVENT_RELEASED,
+                                           .context = transfer->rma.context,
+                                           .error = error});
+    drop_transfer(transfer);
+}
+
+static uint64_t flight_time(void)
+{
+    uint64_t jitter = sim.profile.jitter * (sim_chance(sim.profile.straggle) ? STRAGGLE_FACTOR : 1);
+
+    return sim.profile.latency + (jitter ? sim_random() % jitter : 0);
+}
+
+static uint64_t time_on_nic(const struct sim_port *port, size_t bytes)
+{
+    return bytes * 8000 * sim_nic_of(port)->slowness / sim.profile.mbps;
+}
+
+/* The target's answer reaches the initiator. */
+static void acknowledge(void *argument)
+{
+    struct sim_transfer *transfer = argument;
+
+    sim_release_source(transfer, transfer->broken ? "the target refused it or is gone" : NULL);
+    drop_transfer(transfer);
+}
+
+static void answer(struct sim_transfer *transfer)
+{
+    transfer->references++;
+    sim_at(sim.now + flight_time(), acknowledge, transfer);
+}
+
+static void break_transfer(struct sim_transfer *transfer)
+{
+    if (!transfer->broken && sim.profile.reports_errors)
+        answer(transfer);
+    transfer->broken = true;
+}
+
+/* Where a piece goes in the target's memory, or NULL if the target turns it away. */
+static char *target_memory(const struct sim_piece *piece)
+{
+    const struct ir_rma *rma = &piece->transfer->rma;
+    struct sim_port *target = piece->target;
+    const struct sim_region *region = sim_find_region(target, rma->key);
+    uint64_t offset = region ? rma->remote - region->base.base : 0;
+    const char *fault = NULL;
+
+    /* It was meant for an earlier port at this address, which the sender could not know. */
+    if (sim.profile.reuses_addresses && rma->key >> 32 != target->serial)
+        return NULL;
+    if (target->role != (piece->transfer->is_read ? IR_CONTROL : IR_IN))
+        fault = "through the wrong kind of port";
+    else if (!region || offset > region->length || rma->length > region->length - offset)
+        fault = "with a bad key or range";
+    else if (region->unmapped)
+        fault = "through a registration of memory that has been unmapped since";
+    else if (piece->source->open && !sim_port_has_inserted(target, &piece->source->base.address))
+        fault = "from an address that it has not inserted";
+    else
+        return region->start + offset + piece->offset;
+    sim_violate("rank %u reached into rank %u %s", piece->source->rank->number,
+                target->rank->number, fault);
+    return NULL;
+}
+
+static bool source_is_readable(const struct sim_transfer *transfer)
+{
+    if (!transfer->holds_source || transfer->source->rank->killed)
+        return false;
+    if (sim_region(transfer->rma.region)->unmapped)
+        sim_violate("rank %u unmapped a buffer in flight", transfer->source->rank->number);
+    return !sim_region(transfer->rma.region)->unmapped;
+}
+
+/* Returns false if the piece does not count. */
+static bool move_bytes(const struct sim_piece *piece)
+{
+    const struct sim_transfer *transfer = piece->transfer;
+    char *remote = sim_port_works(piece->target) ? target_memory(piece) : NULL;
+    char *local = (char *)transfer->rma.local + piece->offset;
+
+    if (!remote)
+        return false;
+    if (piece->carries_bytes) {
+        memcpy(remote, piece->bytes, piece->length);
+    } else if (!source_is_readable(transfer)) {
+        if (!transfer->is_read) /* the target copies whatever is there by now */
+            memset(remote, STALE_BYTE, piece->length);
+        return false;
+    } else if (transfer->is_read) {
+        memmove(local, remote, piece->length);
+    } else {
+        memmove(remote, local, piece->length);
+    }
+    return true;
+}
+
+static void place_piece(const struct sim_piece *piece)
+{
+    struct sim_transfer *transfer = piece->transfer;
+
+    if (!move_bytes(piece))
+        break_transfer(transfer);
+    if (--transfer->travelling || transfer->departed < transfer->rma.length || transfer->broken)
+        return;
+    if (!transfer->is_read)
+        sim_notify(piece->target, (struct ir_event){.kind = IR_EVENT_LANDED,
+                                                    .data = transfer->rma.data,
+                                                    .length = transfer->rma.length});
+    answer(transfer);
+}
+
+void sim_place(struct sim_piece *piece)
+{
+    if (piece->transfer)
+        place_piece(piece);
+    else if (sim_port_works(piece->target) && piece->target->role == IR_CONTROL)
+        sim_notify(piece->target, (struct ir_event){.kind = IR_EVENT_PACKET,
+                                                    .bytes = piece->bytes,
+                                                    .length = piece->length});
+    free_piece(piece);
+}
+
+static void arrive(void *argument)
+{
+    struct sim_piece *piece = argument;
+    bool works = sim_port_works(piece->target);
+    bool cut = works && (sim_nic_of(piece->source)->cut || sim_nic_of(piece->target)->cut);
+
+    if (cut && piece->transfer)
+        TAILQ_INSERT_TAIL(&sim.stalled, piece, in_queue);
+    else if (cut)
+        free_piece(piece);
+    else if (works && sim.profile.manual_progress)
+        TAILQ_INSERT_TAIL(&piece->target->arrived, piece, in_queue);
+    else
+        sim_place(piece);
+}
+
+void sim_retry_stalled(void)
+{
+    struct sim_piece *piece, *next;
+
+    TAILQ_FOREACH_SAFE(piece, &sim.stalled, in_queue, next)
+        sim_at(sim.now + flight_time(), arrive, piece);
+    TAILQ_INIT(&sim.stalled);
+}
+
+static void fly(struct sim_piece *piece, uint64_t delay)
+{
+    if (sim_chance(sim.profile.loss)) {
+        if (!piece->transfer) {
+            free_piece(piece);
+            return;
+        }
+        delay += RESEND_LATENCIES * sim.profile.latency;
+    }
+    if (piece->transfer)
+        piece->transfer->travelling++;
+    sim_at(sim.now + delay + flight_time(), arrive, piece);
+}
+
+static void fly_once_or_twice(struct sim_piece *piece, uint64_t delay)
+{
+    if (sim_chance(sim.profile.repeat)) {
+        size_t room = !piece->transfer || piece->carries_bytes ? piece->length : 0;
+        struct sim_piece *twin = sim_new_piece(piece->source, piece->target, piece->transfer, room);
+        memcpy(twin, piece, sizeof(*piece) + room);
+        fly(twin, delay);
+    }
+    fly(piece, delay);
+}
+
+static size_t next_length(const struct sim_transfer *transfer)
+{
+    return ir_min(sim.profile.mtu, transfer->rma.length - transfer->departed);
+}
+
+/* The next piece has left the NIC. `argument` is the empty piece that stands for the transfer. */
+static void depart(void *argument)
+{
+    struct sim_piece *whole = argument;
+    struct sim_transfer *transfer = whole->transfer;
+    bool pulled = sim.profile.target_pulls || transfer->is_read;
+    size_t length = next_length(transfer);
+
+    if (!pulled && !transfer->snapshot &&
+        !(sim_port_works(transfer->source) && source_is_readable(transfer))) {
+        free_piece(whole);
+        return;
+    }
+    struct sim_piece *piece =
+        sim_new_piece(whole->source, whole->target, transfer, pulled ? 0 : length);
+    piece->offset = transfer->departed;
+    piece->length = length;
+    piece->carries_bytes = !pulled;
+    if (!pulled)
+        memcpy(piece->bytes,
+               (transfer->snapshot ? transfer->snapshot : (char *)transfer->rma.local) +
+                   piece->offset,
+               length);
+    transfer->departed += length;
+    fly_once_or_twice(piece, 0);
+
+    if (transfer->departed < transfer->rma.length) {
+        sim_at(sim.now + time_on_nic(whole->source, next_length(transfer)), depart, whole);
+        return;
+    }
+    if (sim.profile.early_release && !pulled)
+        sim_release_source(transfer, NULL);
+    free_piece(whole);
+}
+
+void sim_launch(struct sim_piece *piece)
+{
+    struct sim_nic_state *nic = sim_nic_of(piece->source);
+
+    if (piece->transfer) {
+        uint64_t start = ir_max(sim.now, nic->busy_until);
+        nic->busy_until = start + time_on_nic(piece->source, piece->transfer->rma.length);
+        sim_at(start + time_on_nic(piece->source, next_length(piece->transfer)), depart, piece);
+    } else {
+        fly_once_or_twice(piece, time_on_nic(piece->source, piece->length));
+    }
+}

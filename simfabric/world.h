@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the simulator's files share. */
+#ifndef SIM_WORLD_H
+#define SIM_WORLD_H
+
+#include "plugin/base/containers.h"
+#include "simfabric/sim.h"
+
+struct sim_region {
+    struct ir_region base;
+    UT_hash_handle hh;
+    char *start;
+    size_t length, pinned;
+    bool unmapped;
+};
+
+struct sim_peer {
+    struct ir_peer base;
+    UT_hash_handle hh;
+    unsigned users; /* at 0 it only records that the address was once inserted */
+    unsigned refusals;
+};
+
+/* Something for a port's next poll. */
+struct sim_note {
+    TAILQ_ENTRY(sim_note) in_port;
+    struct ir_event event;
+    _Alignas(8) char packet[];
+};
+TAILQ_HEAD(sim_notes, sim_note);
+
+/* A write or a read, which crosses the wire in pieces. */
+struct sim_transfer {
+    TAILQ_ENTRY(sim_transfer) in_port; /* while it holds the source */
+    unsigned references;
+    struct sim_port *source;
+    struct sim_port *target; /* whatever was open at the address when it was posted, or NULL */
+    struct ir_rma rma;
+    char *snapshot; /* of the source, if it has been read already */
+    bool is_read, holds_source, broken;
+    size_t departed;
+    size_t travelling; /* pieces */
+};
+
+/* A packet, or a piece of a transfer. */
+struct sim_piece {
+    TAILQ_ENTRY(sim_piece) in_queue;
+    struct sim_transfer *transfer; /* NULL for a packet */
+    struct sim_port *source, *target;
+    size_t offset, length;
+    bool carries_bytes; /* otherwise a piece of a transfer is copied as it is placed */
+    _Alignas(8) char bytes[];
+};
+TAILQ_HEAD(sim_pieces, sim_piece);
+
+struct sim_port {
+    struct ir_port base;
+    UT_hash_handle hh; /* in the world, by address, while it is open */
+    TAILQ_ENTRY(sim_port) in_rank;
+    unsigned references;
+    struct sim_rank *rank;
+    size_t nic;
+    enum ir_role role;
+    uint32_t serial, keys_made;
+    bool open;
+    struct sim_peer *peers;
+    size_t forget_at; /* so many of them bring a clear-out */
+    struct sim_region *regions;
+    TAILQ_HEAD(, sim_transfer) transfers;
+    size_t transfer_count, landings;
+    struct sim_pieces arrived; /* under manual progress, until the next poll */
+    struct sim_notes notes, polled;
+};
+
+struct sim_nic_state {
+    bool cut;
+    unsigned slowness;
+    uint64_t busy_until, bytes;
+};
+
+/* After `skip` more, the next `count`. */
+struct sim_countdown {
+    uint32_t skip, count;
+};
+
+struct sim_rank {
+    unsigned number;
+    bool killed, suspended;
+    struct ir_process *process;
+    struct ir_policy policy;
+    char **environment;
+    size_t variables;
+
+    struct ir_nic *nics;
+    struct sim_nic_state *nic_states;
+    size_t nic_count;
+    TAILQ_HEAD(, sim_port) ports;
+    struct sim_census census;
+
+    ir_keeper_turn *keeper;
+    void *keeper_argument;
+    uint64_t keeper_due;
+
+    struct sim_countdown failing[SIM_CALLS], holding[SIM_WRITES + 1];
+    ir_status failures[SIM_CALLS];
+    struct sim_pieces held; /* a whole transfer stands here as one empty piece */
+};
+
+typedef void sim_action(void *argument);
+
+struct sim_world {
+    struct sim_profile profile;
+    uint64_t now, seed, draws, digest;
+    struct ir_cause violation;
+
+    struct sim_appointment *agenda; /* a heap */
+    size_t appointments, agenda_room;
+    uint64_t last_ticket;
+
+    struct sim_rank *ranks, *entered;
+    unsigned rank_count;
+    struct sim_port *ports;
+    uint32_t last_port;
+    struct sim_pieces stalled; /* behind a cut NIC */
+    sim_tap *tap;
+    void *tap_argument;
+};
+
+extern struct sim_world sim;
+
+/* clock.c */
+void sim_at(uint64_t time, sim_action *action, void *argument);
+void sim_finish_agenda(void);
+uint64_t sim_random(void);
+bool sim_chance(unsigned per_thousand);
+/* Folds an event into the digest. */
+void sim_record(char what, const struct sim_port *port, uint64_t detail);
+
+/* world.c. A simulator with no memory has nothing to show, so these abort. */
+void *sim_alloc(size_t bytes);
+void *sim_resize(void *memory, size_t count, size_t each);
+void sim_violate(const char *format, ...) IR_PRINTF(1);
+
+/* fabric.c */
+void sim_wake_keeper(struct sim_rank *rank, uint64_t after);
+
+/* profiles.c */
+const struct sim_profile *sim_find_profile(const char *name);
+
+/* faults.c */
+bool sim_count_down(struct sim_countdown *countdown);
+/* Counts a seam call, and gives the status that a test has planted for it. */
+ir_status sim_call_status(struct sim_rank *rank, enum sim_call call, struct ir_cause *why);
+
+/* port.c */
+struct sim_port *sim_port_at(const struct ir_address *address);
+struct sim_port *sim_keep_port(struct sim_port *port);
+void sim_drop_port(struct sim_port *port);
+bool sim_port_works(const struct sim_port *port);
+struct sim_region *sim_find_region(struct sim_port *port, uint64_t key);
+/* NULL, and a violation, unless the port has it now. */
+struct sim_peer *sim_inserted_peer(struct sim_port *port, struct ir_peer *peer);
+/* Whether it ever did, as long as that address stays open. */
+bool sim_port_has_inserted(struct sim_port *port, const struct ir_address *address);
+void sim_notify(struct sim_port *port, struct ir_event event);
+ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, struct ir_port **port,
+                        struct ir_cause *why);
+void sim_close_port(struct ir_port *port);
+ir_status sim_insert(struct ir_port *port, const struct ir_address *address, struct ir_peer **peer,
+                     struct ir_cause *why);
+void sim_remove(struct ir_port *port, struct ir_peer *peer);
+ir_status sim_register(struct ir_port *port, void *base, size_t length, struct ir_region **region,
+                       struct ir_cause *why);
+void sim_deregister(struct ir_port *port, struct ir_region *region);
+size_t sim_poll(struct ir_port *port, struct ir_event *events, size_t capacity);
+
+/* post.c */
+ir_status sim_send(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
+                   struct ir_cause *why);
+ir_status sim_write(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
+ir_status sim_read(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
+
+/* wire.c */
+struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target,
+                                struct sim_transfer *transfer, size_t room);
+/* Puts a packet on the wire, or starts the transfer that an empty piece stands for. */
+void sim_launch(struct sim_piece *piece);
+void sim_place(struct sim_piece *piece);
+void sim_retry_stalled(void);
+/* Lets go of a transfer's source, with an event unless its port is closing. */
+void sim_release_source(struct sim_transfer *transfer, const char *error);
+
+static inline struct sim_port *sim_port(struct ir_port *port)
+{
+    return IR_CONTAINER(port, struct sim_port, base);
+}
+
+static inline struct sim_region *sim_region(struct ir_region *region)
+{
+    return IR_CONTAINER(region, struct sim_region, base);
+}
+
+static inline struct sim_nic_state *sim_nic_of(const struct sim_port *port)
+{
+    return &port->rank->nic_states[port->nic];
+}
+
+#endif

@@ -163,13 +163,13 @@ static ir_status post_write(const struct ir_outbound *outbound, unsigned stripe,
 {
     struct ir_link *link = outbound->link;
     struct ir_device *device = link->device;
-    struct ir_lane *lane = &link->lanes[write->lane];
+    struct ir_lane *lane = &link->lanes[write->posting.lane];
     const struct ir_window *window = &outbound->target->windows[lane->remote];
     size_t offset = stripe * outbound->cut.stripe_bytes;
     struct ir_rma rma = {
         .local = outbound->data + offset,
         .region = ir_memory_region(outbound->memory, lane->local),
-        .length = write->bytes,
+        .length = write->posting.bytes,
         .remote = window->address + offset,
         .key = window->key,
         .data = ir_pack_stripe((struct ir_stripe_id){
@@ -202,10 +202,8 @@ static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t byt
     *write = (struct ir_write){.memory = outbound->memory,
                                .link = link,
                                .outbound = outbound,
-                               .lane = index,
                                .epoch = lane->peer_in,
-                               .bytes = bytes,
-                               .posted_at = device->now};
+                               .posting = {.lane = index, .bytes = bytes}};
 
     ir_status status = post_write(outbound, stripe, write);
     ir_backoff_note(&lane->write_backoff, device, status);
@@ -215,7 +213,7 @@ static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t byt
     }
     TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
     rail->bytes_sent += bytes;
-    ir_schedule_posted(&link->schedule, index, bytes);
+    write->posting = ir_schedule_posted(&link->schedule, index, bytes, device->now);
     outbound->memory->writes++;
     outbound->writes++;
     outbound->unsent &= ~IR_BIT(stripe);
@@ -286,14 +284,14 @@ static void free_write(struct ir_device *device, unsigned rail, struct ir_write 
 static void on_write_failed(struct ir_write *write, const char *error)
 {
     struct ir_link *link = write->link;
-    struct ir_lane *lane = &link->lanes[write->lane];
+    struct ir_lane *lane = &link->lanes[write->posting.lane];
 
-    ir_schedule_dropped(&link->schedule, write->lane, write->bytes);
+    ir_schedule_dropped(&link->schedule, &write->posting);
     if (!write->outbound || write->outbound->target->windows[lane->remote].epoch != write->epoch)
         return; /* settled already, by an acknowledgement or a fence */
     ir_lane_complain(link, lane, error);
     ir_backoff_note(&lane->write_backoff, link->device, IR_FABRIC);
-    ir_outbounds_doubt(link, IR_BIT(write->lane), true);
+    ir_outbounds_doubt(link, IR_BIT(write->posting.lane), true);
 }
 
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
@@ -302,8 +300,7 @@ void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write 
     if (write->link && error)
         on_write_failed(write, error);
     else if (write->link)
-        ir_schedule_finished(&write->link->schedule, write->lane, write->bytes, write->posted_at,
-                             device->now);
+        ir_schedule_finished(&write->link->schedule, &write->posting, device->now);
     free_write(device, rail, write);
 }
 
@@ -323,7 +320,7 @@ void ir_writes_forget_rail(struct ir_device *device, unsigned rail)
 
     while ((write = TAILQ_FIRST(&device->rails[rail].writes))) {
         if (write->link)
-            ir_schedule_dropped(&write->link->schedule, write->lane, write->bytes);
+            ir_schedule_dropped(&write->link->schedule, &write->posting);
         free_write(device, rail, write);
     }
 }

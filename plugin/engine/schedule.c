@@ -25,8 +25,13 @@ struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, s
 static double pace(const struct ir_schedule *schedule, struct ir_lane_load *load, uint64_t now)
 {
     if (!load->queued && now - load->measured > schedule->memory)
-        load->bytes = load->time = 0;
-    return load->bytes ? (double)load->time / (double)load->bytes : 0;
+        memset(load->paces, 0, sizeof(load->paces));
+
+    double best = load->paces[0];
+    for (unsigned i = 1; i < IR_PACE_SAMPLES; i++)
+        if (load->paces[i] < best)
+            best = load->paces[i];
+    return best;
 }
 
 unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
@@ -58,7 +63,8 @@ unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, siz
     return best;
 }
 
-void ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes)
+struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes,
+                                     uint64_t now)
 {
     uint64_t least = UINT64_MAX;
 
@@ -71,21 +77,21 @@ void ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t byte
     uint64_t shift = ir_max(least, lead - ir_min(lead, MOST_LEAD));
     for (unsigned i = 0; i < schedule->lanes; i++)
         schedule->load[i].lead -= ir_min(shift, schedule->load[i].lead);
+    return (struct ir_posting){lane, bytes, schedule->load[lane].queued, now};
 }
 
-void ir_schedule_finished(struct ir_schedule *schedule, unsigned lane, size_t bytes,
-                          uint64_t posted_at, uint64_t now)
+void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting *posting,
+                          uint64_t now)
 {
-    struct ir_lane_load *load = &schedule->load[lane];
+    struct ir_lane_load *load = &schedule->load[posting->lane];
 
-    /* Both sums fade alike, so the rate is that of about the last eight writes. */
-    load->bytes += bytes - load->bytes / 8;
-    load->time += now - ir_max(posted_at, load->measured) - load->time / 8;
+    load->paces[load->next_pace++ % IR_PACE_SAMPLES] =
+        (double)(now - posting->time) / (double)posting->backlog;
     load->measured = now;
-    load->queued -= bytes;
+    load->queued -= posting->bytes;
 }
 
-void ir_schedule_dropped(struct ir_schedule *schedule, unsigned lane, size_t bytes)
+void ir_schedule_dropped(struct ir_schedule *schedule, const struct ir_posting *posting)
 {
-    schedule->load[lane].queued -= bytes;
+    schedule->load[posting->lane].queued -= posting->bytes;
 }

@@ -19,12 +19,26 @@ struct ir_cut {
 /* `size` is not 0. Stripes stay within `stripe_bytes` unless IR_MAX_STRIPES would be too few. */
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes);
 
+enum {
+    IR_PACE_SAMPLES = 4
+};
+
 struct ir_lane_load {
-    uint64_t queued;   /* bytes that the provider holds */
-    uint64_t lead;     /* bytes carried beyond the lane that has carried least */
-    uint64_t bytes;    /* recently carried, in ... */
-    uint64_t time;     /* ... this much busy time; 0 until measured */
+    uint64_t queued; /* bytes that the provider holds */
+    uint64_t lead;   /* bytes carried beyond the lane that has carried least */
+    /* Nanoseconds a byte, or 0. The best of the last few counts, so a late packet changes nothing.
+     */
+    double paces[IR_PACE_SAMPLES];
+    unsigned next_pace;
     uint64_t measured; /* when the last write finished */
+};
+
+/* What the scheduler needs to hear again when a write ends. */
+struct ir_posting {
+    unsigned lane;
+    size_t bytes;
+    uint64_t backlog; /* on its lane, itself included */
+    uint64_t time;
 };
 
 struct ir_schedule {
@@ -36,10 +50,11 @@ struct ir_schedule {
 /* `candidates` is a set of lanes that is not empty. */
 unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
                           uint64_t now);
-void ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes);
-void ir_schedule_finished(struct ir_schedule *schedule, unsigned lane, size_t bytes,
-                          uint64_t posted_at, uint64_t now);
+struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes,
+                                     uint64_t now);
+void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting *posting,
+                          uint64_t now);
 /* For a write that failed, or whose port was closed: it says nothing of the rate. */
-void ir_schedule_dropped(struct ir_schedule *schedule, unsigned lane, size_t bytes);
+void ir_schedule_dropped(struct ir_schedule *schedule, const struct ir_posting *posting);
 
 #endif

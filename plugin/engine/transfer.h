@@ -40,10 +40,8 @@ struct ir_write {
     struct ir_memory *memory;
     struct ir_link *link;         /* NULL once that is gone */
     struct ir_outbound *outbound; /* NULL once that has ended */
-    unsigned lane;
-    uint64_t epoch; /* of the in port that it goes to */
-    size_t bytes;
-    uint64_t posted_at;
+    uint64_t epoch;               /* of the in port that it goes to */
+    struct ir_posting posting;
 };
 
 /* outbound.c. The target must outlive the outbound. */

@@ -117,15 +117,6 @@ static ir_status find_provider(struct bare_path *bare, struct ir_cause *why)
     return status;
 }
 
-/* A domain has its NIC's name, on some providers with a suffix such as "-rdm". */
-static bool is_on_nic(const struct fi_info *info, const char *nic)
-{
-    const char *domain = info->domain_attr->name;
-    size_t length = strlen(nic);
-
-    return !strncmp(domain, nic, length) && (!domain[length] || !strcmp(domain + length, "-rdm"));
-}
-
 /* Lower is better, in the plugin's order: IPv4, IPv6, link-local. */
 static int address_rank(const struct fi_info *info)
 {
@@ -141,7 +132,8 @@ static struct fi_info *pick_nic(struct fi_info *infos, const char *nic)
     struct fi_info *best = NULL;
 
     for (struct fi_info *info = infos; info; info = info->next)
-        if (is_on_nic(info, nic) && (!best || address_rank(info) < address_rank(best)))
+        if (!strcmp(info->domain_attr->name, nic) &&
+            (!best || address_rank(info) < address_rank(best)))
             best = info;
     return best;
 }

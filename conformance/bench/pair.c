@@ -14,10 +14,10 @@
 #include "conformance/bench/turn.h"
 
 #define TURN_SECONDS 0.01
+#define SPIN_SECONDS 20e-6 /* a yield is lost in any wait longer than this */
 
 enum {
     RUNS = 5,
-    SPINS = 1000, /* outlasts a round trip, so that no yield is timed on an idle machine */
 };
 
 enum {
@@ -179,7 +179,7 @@ static struct fifo *add_side(struct pair *pair, struct path *path)
     *fifo = (struct fifo){
         .path = path,
         .buffers = &pair->buffers,
-        .watch = {.team = pair->bench->team, .timeout = pair->bench->timeout, .spins = SPINS},
+        .watch = {.team = pair->bench->team, .timeout = pair->bench->timeout, .spin = SPIN_SECONDS},
     };
     fifo_shape(fifo, 1);
     return fifo;

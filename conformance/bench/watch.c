@@ -5,20 +5,21 @@
 
 #include "conformance/bench/common.h"
 
-/* The timeout counts ticks, so that time spent suspended is only one of them. */
 enum {
-    TICKS_PER_SECOND = 10
+    PASSES_PER_LOOK = 16,  /* at the clock while spinning, which can cost as much as a pass */
+    TICKS_PER_SECOND = 10, /* the timeout counts these, so that time spent suspended is only one */
 };
 
 ir_status watch_idle(struct watch *watch, struct ir_cause *why)
 {
-    if (watch->idle_passes < watch->spins) {
-        watch->idle_passes++;
+    if (watch->spin > 0 && ++watch->idle_passes % PASSES_PER_LOOK)
         return IR_OK;
-    }
-    sched_yield();
 
     double now = seconds_now();
+    if (watch->idle_passes == PASSES_PER_LOOK)
+        watch->idle_since = now;
+    if (now - watch->idle_since >= watch->spin)
+        sched_yield();
     if (now < watch->next_tick)
         return IR_OK;
     watch->next_tick = now + 1.0 / TICKS_PER_SECOND;

@@ -7,10 +7,11 @@
 
 struct watch {
     struct team *team;
-    long timeout;   /* seconds */
-    unsigned spins; /* idle passes before the first yield */
+    long timeout; /* seconds */
+    double spin;  /* idle seconds before the first yield */
 
-    unsigned idle_passes;
+    unsigned long idle_passes;
+    double idle_since;
     long idle_ticks;
     double next_tick;
 };

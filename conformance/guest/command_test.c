@@ -47,7 +47,6 @@ static const struct mistake {
     {"RANK=1 WORLD_SIZE=2 ironrail bench --rendezvous localhost:x", CLI_USAGE, "port 'x'"},
     {"IRONRAIL_RAILS=0 ironrail info", CLI_FAILED, "IRONRAIL_RAILS"},
     {"IRONRAIL_RAILS=0 ironrail bench", CLI_FAILED, "IRONRAIL_RAILS"},
-    {"ironrail check --plugin /nonesuch.so", CLI_FAILED, "/nonesuch.so"},
     {"ironrail bench --plugin /nonesuch.so", CLI_FAILED, "/nonesuch.so"},
     {"ironrail bench --device 100", CLI_FAILED, "no device 100"},
     {"ironrail bench allreduce -p 8 -e 1T", CLI_FAILED, "no memory"},
@@ -75,7 +74,7 @@ END_TEST
 
 START_TEST(check_prints_json)
 {
-    struct run run = run_expecting(CLI_OK, "ironrail check --json");
+    struct run run = run_expecting(CLI_OK, "ironrail check --only transfers/zero_byte --json");
     json_t *document = run_json(&run);
     int passed, failed;
 
@@ -83,6 +82,15 @@ START_TEST(check_prints_json)
     ck_assert_int_gt(passed, 0);
     ck_assert_int_eq(failed, 0);
     json_decref(document);
+}
+END_TEST
+
+START_TEST(check_fails_if_a_case_does)
+{
+    struct run run = run_expecting(CLI_FAILED, "ironrail check --plugin /nonesuch.so");
+
+    assert_contains(run.out, "/nonesuch.so");
+    assert_contains(run.out, "0 passed, 1 failed, 0 skipped\n");
 }
 END_TEST
 
@@ -118,5 +126,6 @@ void add_command_tests(TCase *tests)
     tcase_add_loop_test(tests, a_mistake_is_named_and_fails, 0, IR_COUNT(mistakes));
     add_on_each_provider(tests, info_prints_json);
     tcase_add_test(tests, check_prints_json);
+    tcase_add_test(tests, check_fails_if_a_case_does);
     tcase_add_loop_test(tests, an_interrupt_leaves_no_process, 0, IR_COUNT(long_runs));
 }

@@ -11,10 +11,9 @@
 
 static struct host host;
 
-/* The plugin's files have their owner's process id among the numbers in their names. */
 static size_t count_shm_files(pid_t owner)
 {
-    return count_paths("/dev/shm/ironrail*[!0-9]%d[!0-9a-f]*", owner);
+    return count_paths("/dev/shm/ironrail.%d.*", owner);
 }
 
 /* Runs the scenario in a child, which then exits. Gives the child's process id. */

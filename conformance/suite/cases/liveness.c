@@ -10,10 +10,14 @@ enum {
 
 static const struct plan large_messages = {SIZES(100 * KIB), .receives = 4};
 
-static void expect_timeout(const char *call, nccl_result result, uint64_t since)
+static void expect_death_reported(const char *call, nccl_result result, uint64_t since)
 {
+    /* Some providers know at once that a peer is gone, and then the timeout plays no part. */
+    bool timed_out = rank_now() - since >= SHORT_TIMEOUT / 2;
+
     expect_within_timeout(since);
-    expect_refusal(call, result, NCCL_REMOTE_ERROR, "peer", "IRONRAIL_PEER_TIMEOUT");
+    expect_refusal(call, result, NCCL_REMOTE_ERROR, "peer",
+                   timed_out ? "IRONRAIL_PEER_TIMEOUT" : ANY_WORDS);
 }
 
 /* The survivor's flows with the witness are under way throughout, and must finish. */
@@ -40,7 +44,7 @@ static void lose_a_peer(unsigned sender, uint64_t done_before_death)
              stage.board->ranks[VICTIM].state != RANK_KILLED; wait_more(&wait))
             flow_advance(doomed);
         uint64_t death = rank_now();
-        expect_timeout("a request", flow_try_finish(doomed), death);
+        expect_death_reported("a request", flow_try_finish(doomed), death);
         flow_close(doomed);
     }
     flows_finish(spared, COUNT_OF(spared));
@@ -78,7 +82,7 @@ static void small_sends_to_a_killed_receiver_end_in_an_error(void)
         rank_die();
     rank_await_state(VICTIM, RANK_KILLED);
     uint64_t death = rank_now();
-    expect_timeout("a send", flow_try_finish(flow), death);
+    expect_death_reported("a send", flow_try_finish(flow), death);
     flow_close(flow);
 }
 
@@ -92,7 +96,7 @@ static void connector_learns_of_a_killed_listener(void)
     rank_await_state(VICTIM, RANK_KILLED);
     rank_pause(10 * IR_MS);
     uint64_t start = rank_now();
-    expect_timeout("connect", channel_try_connect(channel), start);
+    expect_death_reported("connect", channel_try_connect(channel), start);
     channel_close(channel);
     connect_to_self(ends);
     carry_on_all_and_close(ends, 2, &sampler);

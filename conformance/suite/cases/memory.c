@@ -160,7 +160,10 @@ static void thousands_of_registrations_leak_nothing(void)
     struct channel *ends[2];
     struct arena arena = arena_map(LARGE, SEND_POISON);
 
+    /* The ports for data are opened on first use, and then stay. */
     connect_to_self(ends);
+    for (size_t i = 0; i < COUNT_OF(ends); i++)
+        expect_success("regMr", try_register(ends[i], arena, NCCL_PTR_HOST));
     struct usage before = usage_now();
     for (size_t i = 0; i < 2500; i++) {
         struct arena part = {.base = arena.base + i, .length = LARGE - i};

@@ -11,6 +11,7 @@ static char stale_request;
 static void enter(struct proxy *proxy, const char *call)
 {
     atomic_store_explicit(&proxy->calling, call, memory_order_relaxed);
+    atomic_fetch_add_explicit(&proxy->calls, call != NULL, memory_order_relaxed);
 }
 
 static nccl_result leave(struct proxy *proxy, const char *call, nccl_result result)

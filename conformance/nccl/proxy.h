@@ -23,6 +23,7 @@ struct proxy {
     bool probing; /* passes no device handle to connect and accept, as NCCL's own probes do */
     void (*breach)(const char *call, const char *what); /* does not return */
     _Atomic(const char *) calling; /* names the culprit after a crash or a hang; or NULL */
+    atomic_uint calls;             /* tells one long call from many short ones */
 };
 
 /* A receive's buffers. */

@@ -15,4 +15,4 @@ target_link_libraries(nccl-net-planted PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(ironrail-planted-tests planted/tests.c)
 target_link_libraries(ironrail-planted-tests PRIVATE ironrail-common PkgConfig::CHECK)
-add_dependencies(ironrail-planted-tests nccl-net-planted)
+add_dependencies(ironrail-planted-tests ironrail nccl-net-ironrail nccl-net-planted)

@@ -21,13 +21,32 @@ struct wait wait_begin(const char *what)
     return (struct wait){what, rank_now()};
 }
 
+/* The likely culprit is another rank that is stuck inside the plugin, if there is one. */
+static _Noreturn void give_up(const struct wait *wait, double seconds)
+{
+    for (unsigned id = 0; id < stage.test->ranks; id++) {
+        const struct rank *other = &stage.board->ranks[id];
+        const char *call = other->proxy.calling;
+        unsigned calls = other->proxy.calls;
+
+        if (!call || other->state != RANK_RUNNING)
+            continue;
+        rank_pause(50 * IR_MS);
+        if (other->proxy.calling == call && other->proxy.calls == calls)
+            case_fail("waited %.1f s for %s; rank %u never returned from %s", seconds, wait->what,
+                      id, call);
+    }
+    case_fail("waited %.1f s for %s", seconds, wait->what);
+}
+
 /* Polls less often as the wait grows, so that long ones cost few turns and little CPU. */
 static void pause_within(const struct wait *wait, uint64_t patience)
 {
     uint64_t waited = rank_now() - wait->since;
     uint64_t longest = on_simulator() ? IR_MS : 200 * IR_US;
 
-    expect(waited < patience, "waited %.1f s for %s", (double)waited / IR_SECOND, wait->what);
+    if (waited >= patience)
+        give_up(wait, (double)waited / IR_SECOND);
     rank_pause(waited / 16 < longest ? waited / 16 : longest);
 }
 

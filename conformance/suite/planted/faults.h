@@ -21,7 +21,7 @@
     ROW(WRONG_SEND_SIZE, "every_size_arrives_intact", "send 0: test reported")                     \
     ROW(ROOM_REPORTED_AS_SIZE, "short_send_reports_its_own_size", "test reported 524288 bytes")    \
     ROW(EXTRA_SIZE_WRITTEN, "every_size_arrives_intact", "more sizes than")                        \
-    ROW(RECEIVE_DONE_EARLY, "receive_is_not_done_before_its_send", "receive 0")                    \
+    ROW(RECEIVE_DONE_EARLY, "receive_is_not_done_before_its_send", "rank 1: receive 0")            \
     ROW(SEND_DONE_EARLY, "sends_may_come_before_their_receives", "after the sender had let go")    \
     ROW(WRITE_AFTER_DEREGISTERING, "abort_with_requests_outstanding", "had been deregistered")     \
     ROW(ZERO_BYTE_SEND_DROPPED, "zero_byte_send_consumes_a_receive", "for a message of 0")         \

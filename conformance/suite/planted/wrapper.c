@@ -36,6 +36,8 @@ struct request {
 
 static struct request *kept_back;
 static uint8_t *last_receive_buffer;
+static void *unfinished_sends[NCCL_MAX_REQUESTS]; /* reported as done */
+static size_t unfinished_count;
 
 static nccl_result get_properties(int device, struct nccl_properties_v12 *properties)
 {
@@ -178,6 +180,8 @@ static nccl_result ask_if_done(struct request *request, int *done, int *sizes)
         return NCCL_INTERNAL_ERROR;
     if (request->inner && !early)
         return inner->test(request->inner, done, sizes);
+    if (fault == SEND_DONE_EARLY && unfinished_count < NCCL_MAX_REQUESTS)
+        unfinished_sends[unfinished_count++] = request->inner;
     *done = 1;
     if (sizes)
         sizes[0] = (int)request->size;
@@ -202,6 +206,16 @@ static nccl_result test(void *opaque, int *done, int *sizes)
         sizes[1] = 0;
     free(request);
     return NCCL_SUCCESS;
+}
+
+/* Otherwise the inner plugin would see an abort, and the early completion would go unpunished. */
+static nccl_result dereg_mr(void *comm, void *memory)
+{
+    for (; unfinished_count > 0; unfinished_count--)
+        for (int done = 0; !done;)
+            if (inner->test(unfinished_sends[unfinished_count - 1], &done, NULL) != NCCL_SUCCESS)
+                break;
+    return inner->dereg_mr(comm, memory);
 }
 
 static nccl_result close_send(void *comm)
@@ -235,6 +249,7 @@ __attribute__((constructor)) static void wrap(void)
     planted_table.listen = listen_on;
     planted_table.connect = connect_to;
     planted_table.accept = accept_from;
+    planted_table.dereg_mr = dereg_mr;
     planted_table.isend = isend;
     planted_table.irecv = irecv;
     planted_table.test = test;

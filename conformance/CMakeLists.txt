@@ -3,6 +3,7 @@ target_link_libraries(ironrail-common PUBLIC ironrail-base PkgConfig::JANSSON ${
 add_subdirectory(suite)
 add_subdirectory(bench)
 add_subdirectory(guest)
+add_subdirectory(unit)
 
 add_executable(ironrail cli/main.c cli/info.c)
 target_link_libraries(ironrail PRIVATE ironrail-suite ironrail-bench ironrail-ofi)

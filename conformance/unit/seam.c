@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "conformance/unit/seam.h"
+
+#include <stdlib.h>
+
+#include "plugin/fabric/ofi/ofi.h"
+#include "simfabric/sim.h"
+
+#define PATIENCE (100 * IR_SECOND)
+
+struct ir_fabric *fabric;
+static bool simulated;
+static size_t loopback;
+static uint64_t opened_at;
+
+static size_t find_loopback(void)
+{
+    const struct ir_nic *nics;
+    size_t count = fabric->ops->list_nics(fabric, &nics);
+
+    for (size_t i = 0; i < count; i++)
+        if (simulated || (nics[i].kind == IR_NIC_LOOPBACK && nics[i].family <= IR_FAMILY_IPV4))
+            return i;
+    ck_abort_msg("%s has no loopback NIC", fabric->caps.provider);
+    return 0;
+}
+
+void seam_open(enum backend backend)
+{
+    static const char *const providers[BACKENDS] = {"efa", "tcp", "shm", "tcp", "shm", ""};
+    static const struct ir_log silent;
+    struct ir_cause why;
+
+    simulated = backend < ON_TCP;
+    if (backend == ON_FI_PROVIDER_TCP)
+        setenv("FI_PROVIDER", "tcp", 1);
+    if (simulated)
+        ck_assert(sim_start(providers[backend], 1, 1, 1));
+    ir_status status = simulated ? sim_open_fabric(&fabric, &why)
+                                 : ir_ofi_open(providers[backend], &silent, &fabric, &why);
+    require(!status, "%s", why.text);
+    loopback = find_loopback();
+    opened_at = fabric->ops->now(fabric);
+}
+
+void seam_close(void)
+{
+    fabric->ops->close(fabric);
+    if (!simulated)
+        return;
+    sim_stop();
+    ck_assert_pstr_eq(sim_violation(), NULL);
+}
+
+void end_open(struct end *end, enum ir_role role, size_t size)
+{
+    struct ir_cause why;
+
+    *end = (struct end){.buffer = calloc(1, size), .size = size};
+    require(end->buffer, "out of memory");
+    require(!fabric->ops->open_port(fabric, loopback, role, &end->port, &why) &&
+                !fabric->ops->register_memory(end->port, end->buffer, size, &end->region, &why),
+            "%s", why.text);
+}
+
+void end_close(struct end *end)
+{
+    if (end->port)
+        fabric->ops->close_port(end->port);
+    end->port = NULL;
+}
+
+void end_free(struct end *end)
+{
+    end_close(end);
+    free(end->buffer);
+}
+
+struct ir_peer *end_insert(struct end *end, const struct end *other)
+{
+    struct ir_peer *peer = NULL;
+    struct ir_cause why;
+
+    require(!fabric->ops->insert_address(end->port, &other->port->address, &peer, &why), "%s",
+            why.text);
+    return peer;
+}
+
+void end_poll(struct end *end)
+{
+    struct ir_event events[4];
+    size_t count = end->port ? fabric->ops->poll(end->port, events, IR_COUNT(events)) : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        end->last = events[i];
+        end->events[events[i].kind]++;
+        if (events[i].kind != IR_EVENT_PACKET)
+            continue;
+        require(events[i].length <= end->size && (uintptr_t)events[i].bytes % 8 == 0,
+                "a packet is too long or misaligned");
+        memcpy(end->buffer, events[i].bytes, events[i].length);
+    }
+}
+
+void seam_turn(struct end *a, struct end *b)
+{
+    require(fabric->ops->now(fabric) - opened_at < PATIENCE, "the test hangs");
+    end_poll(a);
+    end_poll(b);
+    fabric->ops->pause(fabric, 10 * IR_US);
+}
+
+void seam_idle(struct end *a, struct end *b, unsigned turns)
+{
+    while (turns--)
+        seam_turn(a, b);
+}
+
+struct ir_rma rma_between(struct end *from, struct ir_peer *peer, const struct end *to,
+                          size_t offset)
+{
+    return (struct ir_rma){.peer = peer,
+                           .local = from->buffer,
+                           .region = from->region,
+                           .length = from->size,
+                           .remote = to->region->base + offset,
+                           .key = to->region->key,
+                           .context = from};
+}
+
+static unsigned char pattern_at(size_t offset)
+{
+    return (unsigned char)(1 + (offset + offset / 4096) % 199);
+}
+
+void fill_pattern(unsigned char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        bytes[i] = pattern_at(i);
+}
+
+bool has_pattern(const unsigned char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (bytes[i] != pattern_at(i))
+            return false;
+    return true;
+}
+
+bool is_all(const unsigned char *bytes, size_t length, unsigned char value)
+{
+    return !length || (bytes[0] == value && !memcmp(bytes, bytes + 1, length - 1));
+}

@@ -139,6 +139,26 @@ static void worn_data_ports_are_replaced_in_mid_stream(void)
     }
 }
 
+/* A silent provider never lets go of a write whose target closed, and its queue is only so long. */
+static void out_port_jammed_by_fenced_writes_is_replaced(void)
+{
+    const struct plan plan = {SIZES(20 * KIB), .receives = 16};
+
+    sim_profile()->write_queue = PROXY_STEPS;
+    sim_profile()->reports_errors = sim_profile()->early_release = false;
+    struct flow *flow = flow_open_and_fill(&plan);
+    if (rank_id() == SENDER) {
+        sim_hold(SENDER, SIM_WRITES, 0, PROXY_STEPS);
+        for (struct wait wait = wait_begin("writes"); sim_held(SENDER) < PROXY_STEPS;
+             wait_more(&wait))
+            flow_advance(flow);
+        sim_wear_ports(RECEIVER, IR_IN, IR_PORT_BROKEN);
+        sim_release(SENDER);
+    }
+    flow_finish(flow);
+    flow_close(flow);
+}
+
 static void heavy_loss_and_repetition_cost_only_time(void)
 {
     sim_profile()->loss = sim_profile()->repeat = sim_profile()->again = 250;
@@ -155,6 +175,7 @@ static const struct test_case cases[] = {
     CASE(failed_write_is_made_good, 2, SIMULATED),
     CASE(failed_packet_is_made_good, 2, SIMULATED),
     CASE(worn_data_ports_are_replaced_in_mid_stream, 2, SIMULATED),
+    CASE(out_port_jammed_by_fenced_writes_is_replaced, 2, SIMULATED, .rails = 1),
     CASE(heavy_loss_and_repetition_cost_only_time, 2, SIMULATED),
 };
 CASE_GROUP(faults, cases);

@@ -13,6 +13,27 @@
 #define MEMORY_SLACK (4 * MIB)
 #define DESCRIPTOR_SLACK 4
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+size_t __sanitizer_get_current_allocated_bytes(void);
+
+static size_t heap_bytes(void)
+{
+    return __sanitizer_get_current_allocated_bytes();
+}
+
+/* A sanitizer holds on to freed memory, so what is resident says nothing about the plugin. */
+static size_t resident_bytes(void)
+{
+    return 0;
+}
+#else
+static size_t heap_bytes(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
+}
+
 static size_t resident_bytes(void)
 {
     FILE *statm = fopen("/proc/self/statm", "re");
@@ -23,6 +44,7 @@ static size_t resident_bytes(void)
     strtoul(line, &after_size, 10);
     return strtoul(after_size, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
+#endif
 
 static size_t open_descriptors(void)
 {
@@ -40,9 +62,7 @@ struct usage usage_now(void)
 {
     arenas_leave_quarantine();
     malloc_trim(0);
-
-    struct mallinfo2 heap = mallinfo2();
-    return (struct usage){resident_bytes(), heap.uordblks + heap.hblkhd, open_descriptors()};
+    return (struct usage){resident_bytes(), heap_bytes(), open_descriptors()};
 }
 
 void expect_flat_usage(struct usage before)

@@ -63,9 +63,11 @@ static bool out_port_must_go(struct ir_device *device, struct ir_rail *rail)
 {
     enum ir_port_health health = health_of(rail, IR_OUT);
 
-    if (health != IR_PORT_SPENT) {
+    if (health == IR_PORT_BROKEN)
+        return true;
+    if (health == IR_PORT_SOUND && !ir_writes_clog(device, rail)) {
         rail->spent_since = 0;
-        return health == IR_PORT_BROKEN;
+        return false;
     }
     if (!rail->spent_since)
         rail->spent_since = device->now;

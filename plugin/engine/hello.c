@@ -7,6 +7,10 @@
  */
 #include "plugin/engine/link.h"
 
+enum {
+    CONTACT_TRIES = 3
+};
+
 void ir_link_probe(struct ir_link *link)
 {
     for (unsigned i = 0; i < link->lane_count; i++)
@@ -68,7 +72,7 @@ bool ir_hello_flush(struct ir_link *link)
     }
     /* A first contact that no lane can even post is not worth waiting out. */
     if (!link->peer_id && !foreign && failed >= ir_min(link->lane_count, IR_HANDLE_RAILS) &&
-        failed == tried)
+        failed == tried && ++link->failed_contacts == CONTACT_TRIES)
         ir_link_fail(link, failure, "cannot be reached");
     return !refused;
 }

@@ -22,6 +22,7 @@ ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, st
     inbound->link = link;
     inbound->rails = registered_rails(inbound);
     TAILQ_INSERT_TAIL(&device->inbounds, inbound, in_device);
+    ir_lanes_announce(link, IR_IN); /* a comm on another link may have reopened the ports */
     return IR_OK;
 }
 

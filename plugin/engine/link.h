@@ -82,6 +82,7 @@ struct ir_link {
     uint8_t peer_version;
     size_t max_packet, small_bytes; /* that both ends take */
     bool established;               /* each end knows the other's id */
+    unsigned failed_contacts;       /* first hellos that no lane would post */
 
     unsigned lane_count;
     struct ir_lane lanes[IR_MAX_RAILS];

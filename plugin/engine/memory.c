@@ -107,11 +107,11 @@ ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, str
             failed++;
         }
     }
-    if (failed) {
-        ir_lock(&device->lock);
+    ir_lock(&device->lock);
+    cached->incomplete = failed;
+    if (failed)
         ir_reopen_later(device);
-        ir_unlock(&device->lock);
-    }
+    ir_unlock(&device->lock);
     return failed == device->rail_count ? failure : IR_OK;
 }
 

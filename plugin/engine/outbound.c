@@ -237,7 +237,16 @@ static void post_stripes(struct ir_outbound *outbound, unsigned lanes, unsigned 
     }
 }
 
-/* It waits for an NCCL call at one end to register memory again, and must not hold up others. */
+/*
+ * With no lane, it usually waits for an NCCL call at one end to register memory again, which may
+ * take any time. But if a port of ours will not open, the call has come, and the timeout must run.
+ */
+static bool awaits_a_call(const struct ir_outbound *outbound)
+{
+    return !outbound->target->rails || !outbound->memory->cached->incomplete;
+}
+
+/* So that it holds up nobody else. */
 static void park(struct ir_outbound *outbound)
 {
     uint64_t live = 0;
@@ -257,7 +266,7 @@ bool ir_outbounds_flush(struct ir_link *link)
 
     TAILQ_FOREACH_SAFE(outbound, &link->unsent, in_unsent, next) {
         unsigned registered = registered_lanes(outbound);
-        if (!registered) {
+        if (!registered && awaits_a_call(outbound)) {
             park(outbound);
             continue;
         }
@@ -269,7 +278,10 @@ bool ir_outbounds_flush(struct ir_link *link)
         if (!outbound->unsent)
             IR_DELIST(&link->unsent, outbound, in_unsent);
     }
-    return TAILQ_EMPTY(&link->unsent);
+    if (TAILQ_EMPTY(&link->unsent))
+        return true;
+    ir_lanes_announce(link, IR_OUT); /* a comm on another link may have reopened the ports */
+    return false;
 }
 
 static void free_write(struct ir_device *device, unsigned rail, struct ir_write *write)
@@ -281,14 +293,32 @@ static void free_write(struct ir_device *device, unsigned rail, struct ir_write 
     ir_pool_give(&device->pools[IR_POOL_WRITES], write);
 }
 
+/* By an acknowledgement, a fence or the end of its comm, so that its fate no longer matters. */
+static bool is_settled(const struct ir_write *write)
+{
+    const struct ir_outbound *outbound = write->outbound;
+
+    return !outbound ||
+           outbound->target->windows[outbound->link->lanes[write->posting.lane].remote].epoch !=
+               write->epoch;
+}
+
+bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
+{
+    const struct ir_write *oldest = TAILQ_FIRST(&rail->writes);
+
+    return oldest && device->now - oldest->posting.time >= device->policy->drain_wait &&
+           is_settled(oldest);
+}
+
 static void on_write_failed(struct ir_write *write, const char *error)
 {
     struct ir_link *link = write->link;
     struct ir_lane *lane = &link->lanes[write->posting.lane];
 
     ir_schedule_dropped(&link->schedule, &write->posting);
-    if (!write->outbound || write->outbound->target->windows[lane->remote].epoch != write->epoch)
-        return; /* settled already, by an acknowledgement or a fence */
+    if (is_settled(write))
+        return;
     ir_lane_complain(link, lane, error);
     ir_backoff_note(&lane->write_backoff, link->device, IR_FABRIC);
     ir_outbounds_doubt(link, IR_BIT(write->posting.lane), true);

@@ -59,6 +59,8 @@ bool ir_outbounds_flush(struct ir_link *link);
 /* `error` is NULL if the provider reported none. */
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error);
+/* A provider may hold a write to a closed port for ever, and its queue is only so long. */
+bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail);
 void ir_writes_forget_link(struct ir_link *link);
 void ir_writes_forget_rail(struct ir_device *device, unsigned rail);
 

@@ -252,7 +252,7 @@ void ir_shm_assess(struct ofi_port *port)
         bool gone = is_lost(peer->shm.guard);
         live += !gone;
         lost += gone;
-        blocked |= peer->rma_bytes && (gone || !peer->users);
+        blocked |= gone && peer->rma_bytes;
     }
     unsigned taken = ir_max(port->shm.met, port->shm.guard->seats_taken);
     if (port->shm.guard->jammed || (taken >= SHM_PEERS && live < SHM_PEERS))

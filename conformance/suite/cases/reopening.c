@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Data ports that come back after a fence: for some comms and not yet for others, or not at all. */
+/* Writes that stall, and data ports that come back after a fence for some comms or for none. */
 #include "conformance/suite/cases/cases.h"
 
 #define LARGE (64 * KIB)
@@ -110,6 +110,81 @@ static void ports_that_stay_shut_crosswise_end_in_an_error(void)
     flow_close(flow);
 }
 
+static void lost_write_is_noticed_while_other_comms_keep_the_link_busy(void)
+{
+    struct flow *busy = flow_open(SENDER, RECEIVER, &endless_stream);
+    struct flow *unlucky = flow_open_and_fill(&(struct plan){SIZES(LARGE)});
+
+    if (rank_id() == SENDER) {
+        sim_hold(SENDER, SIM_WRITES, 0, 1);
+        for (struct wait wait = wait_begin("a write"); !sim_held(SENDER); wait_more(&wait))
+            flow_advance(unlucky);
+    }
+    for (uint64_t start = rank_now(); rank_now() - start < SHORT_TIMEOUT; rank_pause(5 * IR_MS)) {
+        flow_advance(busy);
+        flow_advance(unlucky);
+    }
+    expect(flow_is_over(unlucky), "a request was neither done nor failed after a whole timeout");
+    flow_finish(unlucky);
+    rank_barrier();
+    sim_release(rank_id());
+    flow_close(unlucky);
+    flow_close(busy);
+}
+
+/* Both write to one in port, so each needless fence also restarts the other's stripe. */
+static void slow_sender_does_not_starve_a_slower_one(void)
+{
+    const uint64_t stripe_times[] = {[IDLE] = 1200 * IR_MS, [BUSY] = 3500 * IR_MS};
+    struct flow *flows[2];
+    size_t count = 0;
+
+    for (unsigned sender = IDLE; sender <= BUSY; sender++) {
+        struct plan plan = {SIZES(256 * KIB), .receives = sender == IDLE ? 30 : 3, .depth = 1};
+        if (takes_part(sender))
+            flows[count++] = flow_open(sender, HUB, &plan);
+    }
+    if (rank_id() != HUB)
+        sim_slow_nic(rank_id(), 0,
+                     stripe_times[rank_id()] * sim_profile()->mbps / (256 * KIB * 8000));
+    flows_finish(flows, count);
+    while (count)
+        flow_close(flows[--count]);
+}
+
+/* On shm, completions come in order: one that never comes holds back those of every other peer. */
+static void stopped_receiver_does_not_stall_writes_to_another(void)
+{
+    struct flow *to_stopped = takes_part(IDLE) ? flow_open(HUB, IDLE, &endless_stream) : NULL;
+    struct flow *to_healthy = takes_part(BUSY) ? flow_open(HUB, BUSY, &endless_stream) : NULL;
+
+    if (rank_id() == IDLE) {
+        flow_reach(to_stopped, 10);
+        flow_fill(to_stopped);
+        rank_pause(50 * IR_MS);
+        rank_send(HUB, "", 1);
+        rank_suspend();
+    } else if (rank_id() == HUB) {
+        flow_reach(to_stopped, 10);
+        rank_receive(IDLE, &(char){0}, 1);
+        rank_await_state(IDLE, RANK_SUSPENDED);
+        flow_fill(to_stopped);
+    }
+    if (to_healthy) {
+        /* More than the provider holds for one peer, so it must let go of some. */
+        flow_reach(to_healthy, 400);
+        rank_send(HUB + BUSY - rank_id(), "", 1);
+        for (struct wait wait = wait_begin("the other end");
+             !rank_has_letter(HUB + BUSY - rank_id()); wait_more(&wait))
+            flow_advance(to_healthy);
+        flow_close(to_healthy);
+    }
+    if (rank_id() == HUB)
+        rank_resume(IDLE);
+    if (to_stopped)
+        flow_close(to_stopped);
+}
+
 static void first_packet_that_fails_is_tried_again(void)
 {
     sim_fail(rank_id(), SIM_SEND, 0, 1, IR_FABRIC);
@@ -120,6 +195,9 @@ static const struct test_case cases[] = {
     CASE(idle_receiver_is_no_error_when_another_comm_reopens_its_port, 3, SIMULATED | IMPATIENT),
     CASE(idle_sender_is_no_error_when_another_comm_reopens_its_port, 3, SIMULATED | IMPATIENT),
     CASE(ports_that_stay_shut_crosswise_end_in_an_error, 2, SIMULATED | IMPATIENT, .rails = 2),
+    CASE(lost_write_is_noticed_while_other_comms_keep_the_link_busy, 2, SIMULATED | IMPATIENT),
+    CASE(slow_sender_does_not_starve_a_slower_one, 3, SIMULATED | LONG, .rails = 1),
+    CASE(stopped_receiver_does_not_stall_writes_to_another, 3, REAL | APART | LONG | IMPATIENT),
     CASE(first_packet_that_fails_is_tried_again, 2, SIMULATED, .rails = 1),
 };
 CASE_GROUP(reopening, cases);

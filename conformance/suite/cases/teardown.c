@@ -148,12 +148,17 @@ static void deregistering_busy_memory_fails_the_comm_at_both_ends(void)
         struct flow *flow = flow_open(SENDER, RECEIVER, &endless_stream);
         struct channel *channel = flow->channel;
 
+        /* The peer holds back, so that what the aborter has posted is sure to be unfinished. */
+        if (rank_id() != aborter)
+            flow->plan.receives = 3;
+        flow_reach(flow, 3);
         if (rank_id() == aborter) {
-            flow_reach(flow, 3);
-            flow_fill(flow);
             flow_stop(flow);
             flow = flow_start(channel, &sampler);
+        } else {
+            flow->plan.receives = ENDLESS;
         }
+        rank_barrier();
         expect(flow_try_finish(flow) != NCCL_SUCCESS, "the comm went on without its memory");
         rank_barrier();
         flow_close(flow);

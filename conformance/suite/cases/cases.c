@@ -3,7 +3,7 @@
 
 extern const struct case_group devices_cases, settings_cases, connecting_cases, handshake_cases,
     transfers_cases, groups_cases, limits_cases, memory_cases, rails_cases, teardown_cases,
-    lifecycle_cases, process_cases, liveness_cases, faults_cases, reopening_cases, packets_cases,
+    lifecycle_cases, process_cases, liveness_cases, faults_cases, recovery_cases, packets_cases,
     random_cases;
 
 const struct case_group *const case_groups[] = {
@@ -11,7 +11,7 @@ const struct case_group *const case_groups[] = {
     &handshake_cases, &transfers_cases, &groups_cases,
     &limits_cases,    &memory_cases,    &rails_cases,
     &teardown_cases,  &lifecycle_cases, &process_cases,
-    &liveness_cases,  &faults_cases,    &reopening_cases,
+    &liveness_cases,  &faults_cases,    &recovery_cases,
     &packets_cases,   &random_cases,    NULL,
 };
 

@@ -139,6 +139,12 @@ static void worn_data_ports_are_replaced_in_mid_stream(void)
     }
 }
 
+static void broken_control_port_is_replaced_in_mid_stream(void)
+{
+    wear_ports_in_mid_stream(RECEIVER, IR_CONTROL, IR_PORT_BROKEN);
+    wear_ports_in_mid_stream(SENDER, IR_CONTROL, IR_PORT_BROKEN);
+}
+
 /* A silent provider never lets go of a write whose target closed, and its queue is only so long. */
 static void out_port_jammed_by_fenced_writes_is_replaced(void)
 {
@@ -175,6 +181,7 @@ static const struct test_case cases[] = {
     CASE(failed_write_is_made_good, 2, SIMULATED),
     CASE(failed_packet_is_made_good, 2, SIMULATED),
     CASE(worn_data_ports_are_replaced_in_mid_stream, 2, SIMULATED),
+    CASE(broken_control_port_is_replaced_in_mid_stream, 2, SIMULATED),
     CASE(out_port_jammed_by_fenced_writes_is_replaced, 2, SIMULATED, .rails = 1),
     CASE(heavy_loss_and_repetition_cost_only_time, 2, SIMULATED),
 };

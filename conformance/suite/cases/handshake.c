@@ -148,23 +148,22 @@ static void closed_listener_refuses_without_a_timeout(void)
     connect_and_carry(&sampler);
 }
 
+/* The listener is still open when the second connect comes, since accept is yet to be called. */
 static void handle_serves_one_connection(void)
 {
     _Alignas(max_align_t) uint8_t copy[NCCL_HANDLE_BYTES];
     struct channel *channel = channel_begin(SENDER, RECEIVER);
-    struct channel second = {.sends = true, .handle = copy};
+    nccl_result result = NCCL_SUCCESS;
+    void *second = NULL;
 
-    if (rank_id() == SENDER)
+    if (rank_id() == SENDER) {
         memcpy(copy, channel->handle, sizeof(copy));
-    channels_connect(&channel, 1);
-    for (struct wait wait = wait_begin("a refusal"); rank_id() == SENDER; wait_more(&wait)) {
-        nccl_result result = proxy_connect(rank_proxy(), second.handle, &second.comm);
-        expect(!second.comm, "a second connect with the same handle gave a comm");
-        if (result != NCCL_SUCCESS) {
-            expect_refusal("a second connect", result, NCCL_REMOTE_ERROR, ANY_WORDS);
-            break;
-        }
+        channels_connect(&channel, 1);
+        await((result = proxy_connect(rank_proxy(), copy, &second)) || second, "a refusal");
+        expect_refusal("a second connect with one handle", result, NCCL_REMOTE_ERROR, ANY_WORDS);
     }
+    rank_barrier();
+    channels_connect(&channel, 1);
     carry_on_all_and_close(&channel, 1, &sampler);
 }
 

@@ -121,8 +121,14 @@ static void finalize_reclaims_only_its_own_context(void)
     for (unsigned done = 1; done <= flow->plan.receives; done++) {
         expect_success("init", proxy_init(proxy, done, warnings_logger));
         abandon_a_handshake(&dice);
+        channel_abandon(channel_listen(rank_id()));
         expect_success("finalize", proxy_finalize(proxy, proxy->context));
         proxy->context = lasting;
+
+        struct channel *late = channel_dial(rank_id());
+        expect_refusal("connect to a listener of a finalized context", channel_try_connect(late),
+                       NCCL_REMOTE_ERROR, ANY_WORDS);
+        channel_close(late);
         flow_reach(flow, done);
     }
     flow_close(flow);

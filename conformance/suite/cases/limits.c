@@ -31,6 +31,28 @@ static void request_beyond_the_limit_is_put_off(void)
     flow_close(flow);
 }
 
+/* With another plugin the error may show at one end only, which then tells the other to give up. */
+static nccl_result await_outcome(struct channel *channel, void *data, size_t size, void *memory,
+                                 int *reported)
+{
+    const unsigned peer = 1 - rank_id();
+    nccl_result result = NCCL_SUCCESS, peers_result;
+    void *request = NULL;
+    bool done = false;
+
+    for (struct wait wait = wait_begin("an outcome");
+         result == NCCL_SUCCESS && !done && !rank_has_letter(peer); wait_more(&wait))
+        result = request ? proxy_test(rank_proxy(), request, 1, &done, reported)
+                         : channel_offer(channel, data, size, memory, &request);
+    if (stage.target.foreign && (result != NCCL_SUCCESS || !channel->sends))
+        rank_send(peer, &result, sizeof(result));
+    rank_barrier();
+    if (rank_has_letter(peer))
+        rank_receive(peer, &peers_result, sizeof(peers_result));
+    rank_barrier();
+    return result;
+}
+
 /* Returns how this end's request ended. Only the room may have changed. */
 static nccl_result send_too_much(size_t size, size_t room, int *reported)
 {
@@ -38,25 +60,10 @@ static nccl_result send_too_much(size_t size, size_t room, int *reported)
     struct arena arena = arena_map(2 * size, channel_poison(channel));
     void *memory = channel_register(channel, arena.base, arena.length);
     size_t length = channel->sends ? size : room;
-    nccl_result result = NCCL_SUCCESS;
-    void *request = NULL;
-    bool done = false;
 
     if (channel->sends)
         message_write(arena.base, size, size);
-    /* The error may show at one end only, so the first to have an outcome tells the other. */
-    for (struct wait wait = wait_begin("an outcome"); result == NCCL_SUCCESS && !done;) {
-        if (request)
-            result = proxy_test(rank_proxy(), request, 1, &done, reported);
-        else
-            result = channel_offer(channel, arena.base, length, memory, &request);
-        if (stage.target.foreign && rank_has_letter(1 - rank_id()))
-            break;
-        wait_more(&wait);
-    }
-    if (stage.target.foreign && (result != NCCL_SUCCESS || !channel->sends))
-        rank_send(1 - rank_id(), &result, sizeof(result));
-    rank_barrier();
+    nccl_result result = await_outcome(channel, arena.base, length, memory, reported);
     channel_deregister(channel, memory);
     channel_close(channel);
     expect_poison(arena.base + length, arena.length - length, arena.poison,
@@ -69,11 +76,13 @@ static nccl_result send_too_much(size_t size, size_t room, int *reported)
 /* NCCL's own transports disagree on whether this is an error, but neither overruns. */
 static void oversized_send_stays_inside_the_receive(void)
 {
-    int reported = 0;
-
-    if (send_too_much(96 * KIB, 64 * KIB, &reported) == NCCL_SUCCESS && rank_id() == RECEIVER)
-        expect((size_t)reported <= 64 * KIB, "test reported %d bytes in a buffer of 64 KiB",
-               reported);
+    for (size_t room = 64; room <= 64 * KIB; room *= KIB) {
+        int reported = 0;
+        if (send_too_much(room + room / 2, room, &reported) == NCCL_SUCCESS &&
+            rank_id() == RECEIVER)
+            expect((size_t)reported <= room, "test reported %d bytes in a buffer of %zu", reported,
+                   room);
+    }
 }
 
 static void oversized_send_is_an_error_naming_both_sizes(void)
@@ -192,6 +201,27 @@ static void listener_beyond_the_limit_is_refused(void)
     carry_on_all_and_close(ends, 2, &sampler);
 }
 
+static void comm_beyond_the_limit_is_refused(void)
+{
+    static struct channel *ends[IR_MAX_COMMS];
+    const size_t batch = 128;
+
+    for (struct channel **next = ends; next < ends + IR_MAX_COMMS; next += batch) {
+        for (size_t i = 0; i < batch; i += 2) {
+            next[i] = channel_listen(rank_id());
+            next[i + 1] = channel_dial(rank_id());
+        }
+        channels_connect(next, batch);
+    }
+    struct channel *extra[] = {channel_listen(rank_id()), channel_dial(rank_id())};
+    expect_refusal("connect", channel_try_connect(extra[1]), NCCL_SYSTEM_ERROR, "65536");
+    carry_on_all_and_close(ends, 2, &sampler);
+    channels_connect(extra, 2);
+    carry_on_all_and_close(extra, 2, &sampler);
+    for (size_t i = 2; i < IR_MAX_COMMS; i++)
+        channel_close(ends[i]);
+}
+
 static const struct test_case cases[] = {
     CASE(thirty_two_receives_can_be_open, 2, ANY_PLUGIN),
     CASE(request_beyond_the_limit_is_put_off, 2, 0),
@@ -201,5 +231,6 @@ static const struct test_case cases[] = {
     CASE(registration_beyond_4_gib_is_reached, 2, 0, .since = 8),
     CASE(bad_request_is_refused_and_the_comm_goes_on, 2, 0),
     CASE(listener_beyond_the_limit_is_refused, 1, LONG),
+    CASE(comm_beyond_the_limit_is_refused, 1, SIMULATED | LONG),
 };
 CASE_GROUP(limits, cases);

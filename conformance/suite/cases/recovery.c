@@ -200,4 +200,4 @@ static const struct test_case cases[] = {
     CASE(stopped_receiver_does_not_stall_writes_to_another, 3, REAL | APART | LONG | IMPATIENT),
     CASE(first_packet_that_fails_is_tried_again, 2, SIMULATED, .rails = 1),
 };
-CASE_GROUP(reopening, cases);
+CASE_GROUP(recovery, cases);

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: Apache-2.0
+# shellcheck shell=bash
+# The lint lane of ci/test. Source it, and run it from the top of the tree.
+
+# only_includes WHERE ALLOWED: every project header that WHERE includes matches ALLOWED.
+only_includes() {
+    ! grep -rnE --include='*.[ch]' '^\s*#\s*include\s*"' "$1" | grep -vE "include\\s*\"($2)"
+}
+
+# only_mentioned_in PATTERN ALLOWED: only files that match ALLOWED have such a line.
+only_mentioned_in() {
+    ! grep -rnE --include='*.[ch]' "$1" plugin simfabric conformance | grep -vE "^($2)"
+}
+
+includes_point_one_way() {
+    local base='plugin/base/' seam='plugin/base/|plugin/fabric/fabric\.h'
+
+    only_includes plugin/base "$base" &&
+        only_includes plugin/fabric/fabric.h "$base" &&
+        only_includes plugin/fabric "$base|plugin/fabric/" &&
+        only_includes plugin/engine "$seam|plugin/engine/" &&
+        only_includes plugin/platform "$seam|plugin/platform/" &&
+        only_includes plugin/abi 'plugin/' &&
+        only_includes simfabric 'plugin/|simfabric/' &&
+        only_mentioned_in 'include\s*<rdma/' 'plugin/fabric/ofi/|conformance/bench/bare\.c' &&
+        only_mentioned_in 'include\s*"plugin/fabric/ofi/' \
+            'plugin/fabric/ofi/|plugin/abi/host\.c|conformance/'
+}
+
+# The engine has no writable globals, and needs nothing of libc but memory, text and mutexes.
+engine_stays_behind_the_seam() {
+    local symbols
+    local harmless='ir_.*|(c|m)alloc|free|(__)?(mem|str|v?snprintf).*|bcmp|pthread_mutex_.*|_GLOBAL_.*|__stack_chk_.*|__aarch64_.*'
+
+    symbols=$(find "$1" -path '*/engine/*.o' -exec objdump --syms {} +) && [[ $symbols ]] &&
+        ! grep -E ' O (\.bss|\.data|\*COM\*)' <<<"$symbols" | grep -vF .data.rel.ro &&
+        ! grep -F '*UND*' <<<"$symbols" | grep -vE " ($harmless)\$"
+}
+
+check_format() {
+    find plugin simfabric conformance -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
+}
+
+check_tidiness() {
+    find plugin simfabric conformance -name '*.c' -print0 |
+        xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$1"
+}
+
+# with_tool TOOL ARGUMENT...: a verdict named after a tool, or a skip if that cannot be had.
+with_tool() {
+    if need_packages "$1" && have "$1"; then
+        verdict "$@"
+    else
+        skip "$1" "it is not installed"
+    fi
+}
+
+lane_lint() {
+    local strict=$ROOT/build/strict
+
+    verdict "warnings as errors" build "$strict" -DIRONRAIL_WERROR=ON
+    verdict "includes point one way" includes_point_one_way
+    verdict "the engine stays behind the seam" engine_stays_behind_the_seam "$strict"
+    with_tool clang-format check_format
+    with_tool clang-tidy check_tidiness "$strict"
+    with_tool shellcheck shellcheck --external-sources ci/* .ci/run
+}

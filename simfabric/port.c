@@ -145,6 +145,7 @@ static void forget_closed_peers(struct sim_port *port)
     HASH_ITER(hh, port->peers, peer, next)
         if (!peer->users && !sim_port_at(&peer->base.address))
             free_peer(port, peer);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash's removal
     port->forget_at = 2 * HASH_COUNT(port->peers) + 8;
 }
 
@@ -253,7 +254,7 @@ void sim_deregister(struct ir_port *base, struct ir_region *given)
             sim_violate("rank %u deregistered a buffer in flight", port->rank->number);
             sim_release_source(transfer, "the buffer was deregistered");
         }
-    HASH_DEL(port->regions, region);
+    HASH_DEL(port->regions, region); // NOLINT(clang-analyzer-*): it cannot follow uthash
     port->rank->census.regions--;
     port->rank->census.pinned_bytes -= region->pinned;
     free(region);

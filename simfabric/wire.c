@@ -37,7 +37,7 @@ struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target
 
 static void free_piece(struct sim_piece *piece)
 {
-    drop_transfer(piece->transfer);
+    drop_transfer(piece->transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
     sim_drop_port(piece->source);
     sim_drop_port(piece->target);
     free(piece);
@@ -77,7 +77,7 @@ static void acknowledge(void *argument)
     struct sim_transfer *transfer = argument;
 
     sim_release_source(transfer, transfer->broken ? "the target refused it or is gone" : NULL);
-    drop_transfer(transfer);
+    drop_transfer(transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
 }
 
 static void answer(struct sim_transfer *transfer)

@@ -102,9 +102,14 @@ void end_poll(struct end *end)
     }
 }
 
+bool seam_has_time(void)
+{
+    return fabric->ops->now(fabric) - opened_at < PATIENCE;
+}
+
 void seam_turn(struct end *a, struct end *b)
 {
-    require(fabric->ops->now(fabric) - opened_at < PATIENCE, "the test hangs");
+    require(seam_has_time(), "the test hangs");
     end_poll(a);
     end_poll(b);
     fabric->ops->pause(fabric, 10 * IR_US);

@@ -38,7 +38,8 @@ void end_free(struct end *end);
 struct ir_peer *end_insert(struct end *end, const struct end *other);
 void end_poll(struct end *end); /* does nothing once it is closed */
 
-/* Polls both, and lets a little time pass. Fails the test if it is called for far too long. */
+bool seam_has_time(void); /* false once the test has run for far too long */
+/* Polls both, and lets a little time pass. Fails the test if it has no time left. */
 void seam_turn(struct end *a, struct end *b);
 void seam_idle(struct end *a, struct end *b, unsigned turns);
 

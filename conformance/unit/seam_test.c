@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The seam's promises, on both back ends, so that the simulator cannot drift from providers. */
 #include <dirent.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "conformance/unit/seam.h"
+#include "plugin/fabric/ofi/library.h"
 
 enum {
     GUARD = 256,
@@ -253,6 +255,73 @@ START_TEST(address_and_key_of_a_closed_port_do_not_open_its_successor)
 }
 END_TEST
 
+struct churn {
+    struct end *end;
+    atomic_bool stop;
+};
+
+/* Keeps the provider's table of keys turning over, round a key that is in use. */
+static void *churn_registrations(void *argument)
+{
+    struct churn *churn = argument;
+    struct ir_region *regions[16];
+    struct ir_cause why;
+
+    while (!churn->stop) {
+        for (size_t i = 0; i < IR_COUNT(regions); i++)
+            require(!fabric->ops->register_memory(churn->end->port, churn->end->buffer, 1,
+                                                  &regions[i], &why),
+                    "%s", why.text);
+        for (size_t i = 0; i < IR_COUNT(regions); i++)
+            fabric->ops->deregister_memory(churn->end->port, regions[i]);
+    }
+    return NULL;
+}
+
+START_TEST(registering_on_another_thread_disturbs_no_write)
+{
+    enum {
+        WRITES = 200000
+    };
+    struct pair pair;
+    struct churn churn = {.end = &pair.in};
+    struct ir_cause why;
+    pthread_t thread;
+
+    seam_open(_i);
+    pair_open(&pair, 8);
+    ck_assert_int_eq(pthread_create(&thread, NULL, churn_registrations, &churn), 0);
+    for (unsigned posted = 0; pair.in.events[IR_EVENT_LANDED] < WRITES;) {
+        while (posted < WRITES && posted - pair.in.events[IR_EVENT_LANDED] < 32 &&
+               !fabric->ops->write(pair.out.port, &pair.rma, &why))
+            posted++;
+        end_poll(&pair.out);
+        end_poll(&pair.in);
+        require(!pair.out.events[IR_EVENT_FAILED] && seam_has_time(), "a write was lost");
+    }
+    churn.stop = true;
+    pthread_join(thread, NULL);
+    pair_free(&pair);
+    seam_close();
+}
+END_TEST
+
+static void on_signal(int number)
+{
+    (void)number;
+}
+
+START_TEST(handler_that_the_host_installs_while_libfabric_loads_is_kept)
+{
+    struct ir_ofi_signals saved;
+
+    ir_ofi_save_signals(&saved);
+    signal(SIGINT, on_signal);
+    ir_ofi_restore_signals(&saved);
+    ck_assert(signal(SIGINT, SIG_DFL) == on_signal);
+}
+END_TEST
+
 static uint64_t count_turn(void *turns)
 {
     ++*(atomic_int *)turns;
@@ -296,4 +365,6 @@ void add_seam_tests(TCase *tests)
 
     for (size_t i = 0; i < IR_COUNT(cases); i++)
         tcase_add_loop_test(tests, cases[i], 0, BACKENDS);
+    tcase_add_loop_test(tests, registering_on_another_thread_disturbs_no_write, ON_TCP, ON_SHM + 1);
+    tcase_add_test(tests, handler_that_the_host_installs_while_libfabric_loads_is_kept);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "conformance/unit/seam.h"
+#include "plugin/fabric/ofi/shm.h"
 
 /* What a child process offers its parent. */
 struct offer {
@@ -135,9 +136,30 @@ START_TEST(port_that_outlives_its_peers_asks_to_be_replaced_before_it_overflows)
 }
 END_TEST
 
+/* A sender stopped in the middle of a post holds its target's guard just as this does. */
+START_TEST(port_that_a_stopped_sender_keeps_locked_asks_to_be_replaced)
+{
+    struct shm_guard *guard = NULL;
+    struct shm_name name;
+    struct end listener;
+
+    seam_open(ON_SHM);
+    end_open(&listener, IR_CONTROL, 8);
+    memcpy(&name, listener.port->address.bytes, sizeof(name));
+    ck_assert(!ir_shm_map_guard(&name, &guard) && ir_shm_try_guard(guard));
+    while (listener.port->health != IR_PORT_BROKEN)
+        seam_turn(&listener, &listener);
+    end_free(&listener);
+    pthread_mutex_unlock(&guard->lock);
+    ir_shm_unmap_guard(guard);
+    seam_close();
+}
+END_TEST
+
 void add_shm_tests(TCase *tests)
 {
     tcase_add_test(tests, target_killed_while_placing_a_write_hangs_no_sender);
+    tcase_add_test(tests, port_that_a_stopped_sender_keeps_locked_asks_to_be_replaced);
     tcase_add_test(tests, caller_that_is_gone_before_the_first_poll_crashes_nobody);
     tcase_add_test(tests, port_that_outlives_its_peers_asks_to_be_replaced_before_it_overflows);
 }

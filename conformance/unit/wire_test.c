@@ -11,7 +11,7 @@ enum {
 };
 
 struct packet {
-    _Alignas(8) char bytes[ROOM];
+    _Alignas(8) uint8_t bytes[ROOM];
     size_t length;
     bool is_payload[ROOM];
 };
@@ -111,7 +111,7 @@ static void require_only_the_whole_passes(struct packet *packet, int type)
         require(length == packet->length || !check(packet, length), "%zu of %zu bytes passed",
                 length, packet->length);
     for (size_t i = 0; i < packet->length; i++) {
-        char flip = (char)IR_BIT(draw_below(8));
+        uint8_t flip = (uint8_t)IR_BIT(draw_below(8));
         packet->bytes[i] ^= flip;
         require(packet->is_payload[i] || !check(packet, packet->length), "byte %zu is unchecked",
                 i);
@@ -164,7 +164,7 @@ START_TEST(malformed_records_are_refused_even_with_a_true_checksum)
     for (int i = 0; i < 2000; i++) {
         make_records(&packet);
         for (uint64_t changes = 1 + draw_below(12); changes; changes--)
-            packet.bytes[draw_below(packet.length)] = (char)draw();
+            packet.bytes[draw_below(packet.length)] = (uint8_t)draw();
         seal_records(&packet);
         if (check(&packet, packet.length)) {
             require_safe_to_act_on(&packet);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "plugin/base/text.h"
 
@@ -194,21 +195,32 @@ void ir_process_unload(struct ir_process *process)
         remove_context(process, &process->contexts);
 }
 
-/* The lock may be held by the very thread that is exiting, or in a child by one that is gone. */
+/* Only for a while: the very thread that is exiting may have the lock. */
+static bool lock_for_exit(struct ir_process *process)
+{
+    struct timespec limit;
+
+    if (process->identity.pid != ir_host_identity().pid)
+        return false;
+    clock_gettime(CLOCK_MONOTONIC, &limit);
+    limit.tv_sec++;
+    return !pthread_mutex_clocklock(&process->lock, CLOCK_MONOTONIC, &limit);
+}
+
 void ir_process_quiesce(struct ir_process *process)
 {
-    if (pthread_mutex_trylock(&process->lock))
+    if (!lock_for_exit(process))
         return;
-    if (has_own_engine(process))
+    if (process->engine)
         ir_engine_quiesce(process->engine);
     pthread_mutex_unlock(&process->lock);
 }
 
 void ir_process_abandon(struct ir_process *process)
 {
-    if (pthread_mutex_trylock(&process->lock))
+    if (!lock_for_exit(process))
         return;
-    if (has_own_engine(process))
+    if (process->engine)
         process->fabric->ops->abandon(process->fabric);
     pthread_mutex_unlock(&process->lock);
 }

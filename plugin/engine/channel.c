@@ -156,7 +156,8 @@ void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receip
         return;
     if (receipt->landed > link->peer_landed) {
         link->peer_landed = receipt->landed;
-        ir_link_writes_advanced(link);
+        if (!link->straggler)
+            ir_link_writes_advanced(link);
     }
     if (!advance) {
         channel->peer_holds |= receipt->held;

@@ -202,9 +202,9 @@ void ir_on_record(struct ir_link *link, const struct ir_record *record)
 
 void ir_on_link_lost(struct ir_link *link)
 {
-    struct ir_comm *comm;
+    struct ir_comm *comm, *next;
 
-    while ((comm = TAILQ_FIRST(&link->comms))) {
+    TAILQ_FOREACH_SAFE(comm, &link->comms, in_link, next) {
         comm->retry = link->superseded && !comm->peer_id;
         detach(comm, link->failure, &link->cause);
     }

@@ -33,6 +33,7 @@ struct ir_rail {
     bool fence_asked;
     bool out_wanted;        /* a write was refused, so the out port needs polling */
     uint64_t spent_since;   /* of the out port, or 0 */
+    uint64_t jammed_at;     /* when it last refused a write, having long refused that lane's */
     uint64_t warm_until;    /* the control port is polled on every call until then */
     uint64_t replace_after; /* for a control port whose successor would not open */
     uint64_t bytes_sent, bytes_received;

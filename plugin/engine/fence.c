@@ -58,7 +58,10 @@ static bool in_port_must_go(const struct ir_device *device, const struct ir_rail
            (health == IR_PORT_SPENT && TAILQ_EMPTY(&device->inbounds));
 }
 
-/* A spent one is drained first: writes left in doubt would make peers fence, and theirs in turn. */
+/*
+ * Writes left in doubt make peers fence, and that spends their other senders' ports in turn. So a
+ * spent one goes when nothing is in flight, which a short drain brings about, or when it is jammed.
+ */
 static bool out_port_must_go(struct ir_device *device, struct ir_rail *rail)
 {
     enum ir_port_health health = health_of(rail, IR_OUT);
@@ -71,8 +74,9 @@ static bool out_port_must_go(struct ir_device *device, struct ir_rail *rail)
     }
     if (!rail->spent_since)
         rail->spent_since = device->now;
-    device->draining = true;
-    return !device->flying || device->now - rail->spent_since >= device->policy->drain_wait;
+    bool draining = device->now - rail->spent_since < device->policy->drain_wait;
+    device->draining |= draining;
+    return !device->flying || (!draining && rail->jammed_at >= rail->spent_since);
 }
 
 /* Handles name control ports, so a spent one stays while anybody might use it. */

@@ -13,11 +13,13 @@ void ir_link_heard(struct ir_link *link)
     link->silent_since = 0;
 }
 
+/* Patience stays above three times the recent wait, or a slow lane would be restarted for ever. */
 void ir_link_writes_advanced(struct ir_link *link)
 {
+    link->patience =
+        ir_max(link->device->policy->patience, ir_max(3 * link->stalled, link->patience / 2));
     link->stalled = 0;
     link->suspect_at = 0;
-    link->patience = link->device->policy->patience;
 }
 
 /* Starts, keeps or stops a timer, and gives its age. */
@@ -50,6 +52,12 @@ static void time_out(struct ir_link *link, const char *symptom)
                  (double)link->device->policy->peer_timeout / IR_SECOND);
 }
 
+static unsigned lanes_under_suspicion(const struct ir_link *link)
+{
+    return link->straggler ? ir_outbound_live_lanes(link->straggler)
+                           : (unsigned)ir_first_bits(link->lane_count);
+}
+
 /* A timer alone would blame the lane for a stopped peer, so it must have answered since. */
 static void watch_writes(struct ir_link *link, uint64_t elapsed)
 {
@@ -64,7 +72,7 @@ static void watch_writes(struct ir_link *link, uint64_t elapsed)
     } else {
         link->stalled += elapsed;
         if (link->last_pong >= link->suspect_at) {
-            ir_outbounds_doubt(link, (unsigned)ir_first_bits(link->lane_count), true);
+            ir_outbounds_doubt(link, lanes_under_suspicion(link), true);
             link->patience = ir_min(2 * link->patience, 3600 * IR_SECOND);
             link->suspect_at = now + link->patience;
         }

@@ -95,7 +95,9 @@ struct ir_link {
     struct ir_outbounds outbounds;
     struct ir_outbounds unsent; /* those with stripes to post */
     size_t flying;              /* stripes admitted and not yet acknowledged */
-    uint64_t peer_landed;
+    uint64_t posts, peer_landed;
+    /* One that a later outbound has overtaken. While there is one, only its progress counts. */
+    struct ir_outbound *straggler;
 
     /* Timers; 0 is "not running". */
     uint64_t silent_since, unanswered_since, idle_since;

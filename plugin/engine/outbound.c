@@ -49,9 +49,29 @@ static bool admit(struct ir_outbound *outbound)
                                                        link->device->policy->write_credits))
         return false;
     outbound->admitted = true;
+    outbound->last_post = link->posts;
     link->flying += outbound->cut.stripes;
     link->device->flying += outbound->cut.stripes;
     return true;
+}
+
+static void note_progress(const struct ir_outbound *outbound)
+{
+    if (outbound->link->straggler != outbound)
+        return;
+    outbound->link->straggler = NULL;
+    ir_link_writes_advanced(outbound->link);
+}
+
+void ir_outbound_filled(const struct ir_outbound *outbound)
+{
+    struct ir_link *link = outbound->link;
+
+    note_progress(outbound);
+    for (struct ir_outbound *older = TAILQ_FIRST(&link->outbounds);
+         older != outbound && !link->straggler; older = TAILQ_NEXT(older, in_link))
+        if (older->admitted && older->last_post < outbound->first_post)
+            link->straggler = older;
 }
 
 static void return_credits(struct ir_outbound *outbound)
@@ -61,6 +81,8 @@ static void return_credits(struct ir_outbound *outbound)
     if (!outbound->admitted)
         return;
     outbound->admitted = false;
+    if (link->straggler == outbound)
+        link->straggler = NULL;
     link->flying -= outbound->cut.stripes;
     link->device->flying -= outbound->cut.stripes;
     if (!TAILQ_EMPTY(&link->unsent))
@@ -110,16 +132,24 @@ void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_rec
     ir_outbound_resume(outbound);
 }
 
+unsigned ir_outbound_live_lanes(const struct ir_outbound *outbound)
+{
+    unsigned lanes = 0;
+
+    for (unsigned i = 0; i < outbound->link->lane_count; i++)
+        if (outbound->live[i])
+            lanes |= IR_BIT(i);
+    return lanes;
+}
+
 void ir_outbounds_doubt(struct ir_link *link, unsigned lanes, bool suspected)
 {
     struct ir_outbound *outbound;
 
     TAILQ_FOREACH(outbound, &link->outbounds, in_link)
-        IR_EACH_BIT(i, lanes) {
+        IR_EACH_BIT(i, lanes & ir_outbound_live_lanes(outbound)) {
             struct ir_lane *lane = &link->lanes[i];
             uint64_t epoch = outbound->target->windows[lane->remote].epoch;
-            if (!outbound->live[i])
-                continue;
             ir_lane_ask_fence(link, lane, epoch);
             if (suspected)
                 lane->suspected = epoch;
@@ -207,6 +237,8 @@ static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t byt
 
     ir_status status = post_write(outbound, stripe, write);
     ir_backoff_note(&lane->write_backoff, device, status);
+    if (status == IR_AGAIN && device->now - lane->write_backoff.since >= device->policy->drain_wait)
+        rail->jammed_at = device->now;
     if (status) {
         ir_pool_give(&device->pools[IR_POOL_WRITES], write);
         return false;
@@ -218,6 +250,12 @@ static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t byt
     outbound->writes++;
     outbound->unsent &= ~IR_BIT(stripe);
     outbound->live[index] |= IR_BIT(stripe);
+    outbound->last_post = ++link->posts;
+    if (stripe < outbound->attempted)
+        return true;
+    if (!outbound->attempted++)
+        outbound->first_post = link->posts;
+    note_progress(outbound);
     return true;
 }
 
@@ -249,12 +287,8 @@ static bool awaits_a_call(const struct ir_outbound *outbound)
 /* So that it holds up nobody else. */
 static void park(struct ir_outbound *outbound)
 {
-    uint64_t live = 0;
-
     IR_DELIST(&outbound->link->unsent, outbound, in_unsent);
-    for (unsigned i = 0; i < outbound->link->lane_count; i++)
-        live |= outbound->live[i];
-    if (!live)
+    if (!ir_outbound_live_lanes(outbound))
         return_credits(outbound);
 }
 
@@ -305,10 +339,15 @@ static bool is_settled(const struct ir_write *write)
 
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
 {
-    const struct ir_write *oldest = TAILQ_FIRST(&rail->writes);
+    const struct ir_write *write;
 
-    return oldest && device->now - oldest->posting.time >= device->policy->drain_wait &&
-           is_settled(oldest);
+    TAILQ_FOREACH(write, &rail->writes, in_rail) {
+        if (device->now - write->posting.time < device->policy->drain_wait)
+            break;
+        if (is_settled(write))
+            return true;
+    }
+    return false;
 }
 
 static void on_write_failed(struct ir_write *write, const char *error)

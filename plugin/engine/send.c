@@ -161,6 +161,7 @@ static bool on_filled(struct ir_comm *comm, uint64_t index)
 
     if (!send || send->outbound.unsent)
         return false;
+    ir_outbound_filled(&send->outbound);
     end_write(send, IR_SEND_DONE);
     return true;
 }

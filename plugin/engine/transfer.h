@@ -29,9 +29,11 @@ struct ir_outbound {
     struct ir_cut cut;
     struct ir_target *target;
     uint64_t unsent; /* stripes with no live attempt, that are not known to have landed */
-    uint64_t live[IR_MAX_RAILS]; /* by lane: attempts in that lane's current window */
-    unsigned writes;             /* that the provider holds */
-    bool admitted;               /* holds the link's credits for all of its stripes */
+    uint64_t live[IR_MAX_RAILS];    /* by lane: attempts in that lane's current window */
+    unsigned attempted;             /* stripes that were ever posted */
+    uint64_t first_post, last_post; /* by the link's count of posts */
+    unsigned writes;                /* that the provider holds */
+    bool admitted;                  /* holds the link's credits for all of its stripes */
 };
 
 /* One attempt at one stripe, until the provider lets go of its source. */
@@ -48,8 +50,11 @@ struct ir_write {
 void ir_target_read(struct ir_target *target, const struct ir_grant_record *grant, unsigned rails);
 void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
                        const struct ir_span *span, struct ir_target *target);
+/* For when the target says that it is whole; it must still be ended. */
+void ir_outbound_filled(const struct ir_outbound *outbound);
 void ir_outbound_end(struct ir_outbound *outbound);
 void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_record *grant);
+unsigned ir_outbound_live_lanes(const struct ir_outbound *outbound);
 /* For when its memory has been registered again. */
 void ir_outbound_resume(struct ir_outbound *outbound);
 /* Asks for the fences that settle every live attempt on these lanes, which may be `suspected`. */
@@ -59,7 +64,10 @@ bool ir_outbounds_flush(struct ir_link *link);
 /* `error` is NULL if the provider reported none. */
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error);
-/* A provider may hold a write to a closed port for ever, and its queue is only so long. */
+/*
+ * Whether the out port is keeping writes whose fate is long settled. A provider may keep one to a
+ * closed port for ever, and others behind it, and its queue is only so long.
+ */
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail);
 void ir_writes_forget_link(struct ir_link *link);
 void ir_writes_forget_rail(struct ir_device *device, unsigned rail);

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "plugin/base/containers.h"
+#include "plugin/base/lock.h"
 #include "plugin/base/pool.h"
 #include "plugin/fabric/fabric.h"
 #include "plugin/fabric/ofi/library.h"
@@ -88,6 +89,7 @@ struct ofi_port {
     struct ofi_peer *peers;
     TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
     TAILQ_HEAD(, ofi_region) regions;
+    struct ir_lock keys; /* see ofi_lock_keys */
 
     /* Operations outlive the queue that may still name them. */
     struct ir_pool rma_ops, packet_ops;
@@ -114,6 +116,22 @@ static inline struct ofi_peer *ofi_peer(struct ir_peer *peer)
 static inline struct ofi_region *ofi_region(struct ir_region *region)
 {
     return IR_CONTAINER(region, struct ofi_region, base);
+}
+
+/*
+ * libfabric 1.17's net provider claims to be thread-safe, but a poll looks up a write's key with no
+ * lock against registration, and may find another buffer's. Registering on sockets is quick.
+ */
+static inline void ofi_lock_keys(struct ofi_port *port)
+{
+    if (port->owner->provider->sockets)
+        ir_lock(&port->keys);
+}
+
+static inline void ofi_unlock_keys(struct ofi_port *port)
+{
+    if (port->owner->provider->sockets)
+        ir_unlock(&port->keys);
 }
 
 /* errors.c: describes a call's result, which is 0 or a negated errno, naming any limit it met. */

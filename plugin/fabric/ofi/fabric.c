@@ -2,6 +2,7 @@
 /* Opens the back end: picks a provider and works out what it can do. */
 #include "plugin/fabric/ofi/ofi.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,6 +30,8 @@ static void close_fabric(struct ir_fabric *base)
         fabric->library.freeinfo(fabric->infos);
     free(fabric->nics);
     free(fabric);
+    /* 1.17 leaks a little with each port, which keeps the freed pools round it from going back. */
+    malloc_trim(0);
 }
 
 static const struct ir_fabric_ops ops = {

@@ -3,7 +3,12 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "plugin/base/containers.h"
 
 #define SONAME "libfabric.so.1"
 
@@ -16,13 +21,30 @@ void ir_ofi_save_signals(struct ir_ofi_signals *saved)
         sigaction(stolen_signals[i], NULL, &saved->actions[i]);
 }
 
+/* Loading takes long enough for another of the host's threads to install a handler of its own. */
+static bool came_with_libfabric(const struct sigaction *action)
+{
+    static const char *const libraries[] = {"libfabric", "-fi.so", "libinfinipath", "libpsm"};
+    void *handler;
+    Dl_info owner;
+
+    memcpy(&handler, &action->sa_handler, sizeof(handler));
+    if (!dladdr(handler, &owner) || !owner.dli_fname)
+        return false;
+    for (size_t i = 0; i < IR_COUNT(libraries); i++)
+        if (strstr(basename(owner.dli_fname), libraries[i]))
+            return true;
+    return false;
+}
+
 void ir_ofi_restore_signals(const struct ir_ofi_signals *saved)
 {
     struct ir_ofi_signals now;
 
     ir_ofi_save_signals(&now);
     for (int i = 0; i < IR_OFI_STOLEN_SIGNALS; i++)
-        if (now.actions[i].sa_handler != saved->actions[i].sa_handler)
+        if (now.actions[i].sa_handler != saved->actions[i].sa_handler &&
+            came_with_libfabric(&now.actions[i]))
             sigaction(stolen_signals[i], &saved->actions[i], NULL);
 }
 
@@ -34,13 +56,64 @@ static bool find_symbol(void *handle, const char *name, const char *version, voi
     return symbol;
 }
 
-ir_status ir_ofi_load(struct ir_ofi_library *library, struct ir_cause *why)
+/*
+ * libfabric reads its settings once, from the environment alone. Unless told otherwise, tcp gives
+ * each port 16 MiB for early tagged messages, which we never send. So that setting is lent to the
+ * environment for one call, in a copy that stays mapped: setenv could free what another thread
+ * reads.
+ */
+static void initialise(void *handle)
+{
+    static const char name[] = "FI_TCP_MAX_RX_SIZE";
+    int (*get_settings)(struct fi_param * *settings, int *count);
+    void (*free_settings)(struct fi_param * settings);
+    struct fi_param *settings;
+    char **own = environ;
+    size_t count = 0;
+    int ignored;
+
+    if (!own || getenv(name) || !find_symbol(handle, "fi_getparams", "FABRIC_1.0", &get_settings) ||
+        !find_symbol(handle, "fi_freeparams", "FABRIC_1.0", &free_settings))
+        return;
+    while (own[count])
+        count++;
+    char **lent = mmap(NULL, (count + 2) * sizeof(*lent), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (lent == MAP_FAILED)
+        return;
+    memcpy(lent, own, count * sizeof(*lent));
+    lent[count] = "FI_TCP_MAX_RX_SIZE=256";
+
+    __atomic_store_n(&environ, lent, __ATOMIC_RELEASE);
+    if (!get_settings(&settings, &ignored))
+        free_settings(settings);
+    if (environ == lent && !memcmp(lent, own, count * sizeof(*lent)))
+        environ = own;
+    else
+        unsetenv(name); /* somebody has changed the copy, so it must stay */
+}
+
+static void *open_library(void)
 {
     struct ir_ofi_signals signals;
+    void *handle = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
 
+    if (handle)
+        return handle;
     ir_ofi_save_signals(&signals);
-    void *handle = dlopen(SONAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    handle = dlopen(SONAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     ir_ofi_restore_signals(&signals);
+    if (handle) {
+        initialise(handle);
+        ir_ofi_restore_signals(&signals);
+    }
+    return handle;
+}
+
+ir_status ir_ofi_load(struct ir_ofi_library *library, struct ir_cause *why)
+{
+    void *handle = open_library();
+
     if (!handle)
         return ir_fail(why, IR_FABRIC, "cannot load libfabric 1.17 or later: %s", dlerror());
 

@@ -16,10 +16,8 @@ ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, co
     return ir_ofi_check(port->owner, "fi_av_insert", inserted ? inserted : -FI_EADDRNOTAVAIL, why);
 }
 
-static void free_peer(struct ofi_port *port, struct ofi_peer *peer)
+static void free_peer(struct ofi_peer *peer)
 {
-    if (IR_HASH_ADDED(peer))
-        HASH_DEL(port->peers, peer);
     if (peer->shm.guard)
         ir_shm_unmap_guard(peer->shm.guard);
     free(peer);
@@ -43,7 +41,9 @@ static ir_status add_peer(struct ofi_port *port, const struct ir_address *addres
     else
         status = ir_ofi_enter_in_table(port, peer, peer->base.address.bytes, why);
     if (status) {
-        free_peer(port, peer);
+        if (IR_HASH_ADDED(peer))
+            HASH_DEL(port->peers, peer);
+        free_peer(peer);
         return status;
     }
     *out = peer;
@@ -80,7 +80,8 @@ void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer)
             return;
         fi_av_remove(port->av, &peer->entry, 1, 0);
     }
-    free_peer(port, peer);
+    HASH_DEL(port->peers, peer);
+    free_peer(peer);
 }
 
 void ir_ofi_remove(struct ir_port *base, struct ir_peer *peer)
@@ -95,8 +96,11 @@ void ir_ofi_remove(struct ir_port *base, struct ir_peer *peer)
 
 void ir_ofi_free_peers(struct ofi_port *port)
 {
-    struct ofi_peer *peer, *next;
+    struct ofi_peer *peer = port->peers;
 
-    HASH_ITER(hh, port->peers, peer, next)
-        free_peer(port, peer);
+    HASH_CLEAR(hh, port->peers);
+    for (struct ofi_peer *next; peer; peer = next) {
+        next = peer->hh.next;
+        free_peer(peer);
+    }
 }

@@ -93,6 +93,7 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, enum ir_role ro
         return ir_no_memory(why);
     port->owner = ofi_fabric(fabric);
     port->role = role;
+    port->keys = (struct ir_lock)IR_LOCK_INITIALIZER;
     TAILQ_INIT(&port->busy_peers);
     TAILQ_INIT(&port->regions);
     TAILQ_INIT(&port->unposted_receives);
@@ -173,8 +174,10 @@ ir_status ir_ofi_register(struct ir_port *base_port, void *base, size_t length,
 
     if (!region)
         return ir_no_memory(why);
+    ofi_lock_keys(port);
     ir_status status = CALL(fi_mr_reg, port->domain, base, length, access[port->role], 0,
                             fresh_key(port), 0, &region->mr, NULL);
+    ofi_unlock_keys(port);
     if (status) {
         free(region);
         return status;
@@ -192,6 +195,8 @@ void ir_ofi_deregister(struct ir_port *port, struct ir_region *base)
     struct ofi_region *region = ofi_region(base);
 
     TAILQ_REMOVE(&ofi_port(port)->regions, region, in_port);
+    ofi_lock_keys(ofi_port(port));
     fi_close(&region->mr->fid);
+    ofi_unlock_keys(ofi_port(port));
     free(region);
 }

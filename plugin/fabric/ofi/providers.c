@@ -2,6 +2,7 @@
 #include "plugin/fabric/ofi/providers.h"
 
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -75,11 +76,16 @@ static const char *choose(const struct fi_info *all, const char *wanted)
     return best;
 }
 
-static bool is_first_of_provider(const struct fi_info *all, const struct fi_info *info)
+static void name_providers(const struct fi_info *all, char *names, size_t size)
 {
-    while (strcmp(all->fabric_attr->prov_name, info->fabric_attr->prov_name) != 0)
-        all = all->next;
-    return all == info;
+    for (const struct fi_info *info = all; info; info = info->next) {
+        char word[80];
+        snprintf(word, sizeof(word), " %s,", info->fabric_attr->prov_name);
+        if (!strstr(names, word))
+            ir_append(names, size, "%s", word);
+    }
+    if (*names)
+        names[strlen(names) - 1] = '\0';
 }
 
 static ir_status explain_no_match(const struct fi_info *all, const char *wanted,
@@ -88,13 +94,10 @@ static ir_status explain_no_match(const struct fi_info *all, const char *wanted,
     const char *filter = getenv("FI_PROVIDER");
     char offered[200] = "";
 
-    for (const struct fi_info *info = all; info; info = info->next)
-        if (is_first_of_provider(all, info))
-            ir_append(offered, sizeof(offered), "%s%s", *offered ? ", " : "",
-                      info->fabric_attr->prov_name);
+    name_providers(all, offered, sizeof(offered));
     if (*wanted)
-        ir_cause_set(why, "IRONRAIL_PROVIDER=%s matches no usable provider; this host has %s",
-                     wanted, *offered ? offered : "none");
+        ir_cause_set(why, "IRONRAIL_PROVIDER=%s matches no usable provider; this host has%s",
+                     wanted, *offered ? offered : " none");
     else
         ir_cause_set(why, "libfabric has no usable provider, such as tcp or shm");
     if (filter && *filter)

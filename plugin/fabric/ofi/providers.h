@@ -9,6 +9,7 @@
 struct ir_ofi_provider {
     const char *name;    /* libfabric's; NULL in the row for all others */
     const char *answers; /* what users may also call it */
+    float latency_us;
     bool sockets;        /* NICs are IP interfaces, and a closed port can leave sockets behind */
     bool shared_memory;  /* needs everything in shm.h */
     bool notifies_apart; /* see ir_ofi_write */
@@ -17,7 +18,6 @@ struct ir_ofi_provider {
     size_t stripe_bytes;
     size_t split_bytes;
     size_t queue_depth; /* overrides the provider's own, unless 0 */
-    float latency_us;
 };
 
 const struct ir_ofi_provider *ir_ofi_provider(const char *name);

@@ -10,7 +10,8 @@
 
 #define CHECK_PERIOD (50 * IR_MS)
 enum {
-    POLLS_PER_CLOCK = 16
+    POLLS_PER_CLOCK = 16,
+    MOST_SHUT_OUT = 5,
 };
 
 static struct shm_name name_of(const struct ofi_peer *peer)
@@ -255,7 +256,8 @@ void ir_shm_assess(struct ofi_port *port)
         blocked |= gone && peer->rma_bytes;
     }
     unsigned taken = ir_max(port->shm.met, port->shm.guard->seats_taken);
-    if (port->shm.guard->jammed || (taken >= SHM_PEERS && live < SHM_PEERS))
+    if (port->shm.guard->jammed || port->shm.shut_out >= MOST_SHUT_OUT ||
+        (taken >= SHM_PEERS && live < SHM_PEERS))
         port->base.health = IR_PORT_BROKEN;
     else if (blocked || lost > live + 1)
         port->base.health = IR_PORT_SPENT;
@@ -263,8 +265,8 @@ void ir_shm_assess(struct ofi_port *port)
         port->base.health = IR_PORT_SOUND;
 }
 
-/* A killed process closes nothing, so its peers do that for it. */
-static void notice_deaths(struct ofi_port *port)
+/* A killed process closes nothing, so its peers do that for it. A stopped one may hold our lock. */
+static void check_on_peers(struct ofi_port *port)
 {
     struct ofi_peer *peer, *next;
     uint64_t now = ir_ofi_now(&port->owner->base);
@@ -277,6 +279,11 @@ static void notice_deaths(struct ofi_port *port)
         if ((peer->posted || !peer->users) && !peer->shm.guard->closed &&
             !ir_shm_process_lives(&name))
             peer->shm.guard->closed = true;
+    }
+    port->shm.shut_out++;
+    if (enter(port->shm.guard)) {
+        port->shm.shut_out = 0;
+        pthread_mutex_unlock(&port->shm.guard->lock);
     }
     ir_shm_assess(port);
 }
@@ -314,8 +321,8 @@ bool ir_shm_begin_poll(struct ofi_port *port)
 {
     struct shm_guard *guard = port->shm.guard;
 
-    if (++port->shm.polls % POLLS_PER_CLOCK == 0)
-        notice_deaths(port);
+    if (++port->shm.polls % POLLS_PER_CLOCK == 0 || port->shm.shut_out)
+        check_on_peers(port);
     admit_visitors(port);
     if (guard->jammed)
         port->base.health = IR_PORT_BROKEN;
@@ -326,6 +333,7 @@ bool ir_shm_begin_poll(struct ofi_port *port)
         return false;
     if (!enter(guard))
         return false;
+    port->shm.shut_out = 0;
     if (enter_busy_peers(port))
         return true;
     pthread_mutex_unlock(&guard->lock);

@@ -69,6 +69,7 @@ struct shm_port {
     unsigned rung, answered; /* the doorbell, as this poll found it and as last emptied */
     unsigned met;            /* peers in the provider's table */
     unsigned polls;
+    unsigned shut_out; /* checks in a row at which somebody else had the lock */
     uint64_t next_check;
     unsigned seats_settled;
     struct ofi_peer *visitors[SHM_PEERS];

@@ -44,7 +44,7 @@ struct shm_path ir_shm_endpoint_name(const struct shm_name *name)
 int ir_shm_mark_process(struct shm_home *home)
 {
     for (;;) {
-        struct stat file;
+        struct stat file = {0};
         int fd = shm_open(mark_name(&home->name).text, O_RDWR | O_CREAT | O_EXCL, 0600);
         if (fd < 0)
             return -errno;

@@ -293,8 +293,10 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
 
     if (port->shm.guard && !ir_shm_begin_poll(port))
         return 0;
+    ofi_lock_keys(port);
     post_receives(port);
     ssize_t found = fi_cq_read(port->cq, entries, ir_min(capacity, POLL_BATCH));
+    ofi_unlock_keys(port);
     if (port->shm.guard)
         ir_shm_end_poll(port, found == -FI_EAGAIN);
 

@@ -67,8 +67,6 @@ static size_t open_ends(const struct connection *connections, size_t count, stru
     struct channel *channels[2 * MOST_CONNECTIONS];
     size_t mine = 0;
 
-    /* A first contact that the provider rejects is rightly an error, so none may be left armed. */
-    sim_fail(rank_id(), SIM_SEND, 0, 0, IR_OK);
     for (const struct connection *each = connections; each < connections + count; each++)
         if (each->receiver == rank_id())
             ends[mine++] = (struct end){each, channel_listen(each->sender), NULL};

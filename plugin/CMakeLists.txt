@@ -3,9 +3,9 @@ add_library(ironrail-base STATIC
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
 
 add_library(ironrail-ofi STATIC
-  fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c fabric/ofi/nics.c fabric/ofi/peers.c
-  fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c fabric/ofi/shm_files.c
-  fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)
+  fabric/ofi/defaults.c fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c
+  fabric/ofi/nics.c fabric/ofi/peers.c fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c
+  fabric/ofi/shm_files.c fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)
 target_include_directories(ironrail-ofi SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The settings' parsers, and that the manual says what the table does. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "conformance/unit/unit.h"
 #include "plugin/base/limits.h"
 #include "plugin/base/settings.h"
+#include "plugin/fabric/ofi/defaults.h"
 
 static const struct {
     const char *text;
@@ -95,6 +97,27 @@ START_TEST(unknown_name_is_warned_of_as_one_line_of_text)
 }
 END_TEST
 
+START_TEST(defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing)
+{
+    struct ir_ofi_loan loan;
+
+    setenv("FI_PROVIDER", "TCP", 1);
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "7", 1);
+    setenv("OLD", "before", 1);
+    unsetenv("FI_TCP_MAX_RX_SIZE");
+    ir_ofi_lend_defaults(&loan);
+    ck_assert_pstr_eq(getenv("FI_TCP_MAX_RX_SIZE"), "256");
+    if (_i) /* as another thread of the host might */
+        setenv(_i == 1 ? "OLD" : "NEW", "meanwhile", 1);
+    ir_ofi_take_back_defaults(&loan);
+
+    ck_assert_pstr_eq(getenv("FI_TCP_MAX_RX_SIZE"), NULL);
+    ck_assert_pstr_eq(getenv("FI_OFI_RXM_MSG_RX_SIZE"), "7");
+    ck_assert_pstr_eq(getenv("OLD"), _i == 1 ? "meanwhile" : "before");
+    ck_assert_pstr_eq(getenv("NEW"), _i == 2 ? "meanwhile" : NULL);
+}
+END_TEST
+
 START_TEST(manual_has_the_row_that_the_table_gives)
 {
     const struct ir_setting *setting = &ir_setting_table[_i];
@@ -117,5 +140,6 @@ void add_settings_tests(TCase *tests)
     tcase_add_loop_test(tests, timeout_is_read_as_typed_or_refused_by_name, 0, IR_COUNT(timeouts));
     tcase_add_test(tests, overlong_value_is_refused_and_not_cut_short);
     tcase_add_test(tests, unknown_name_is_warned_of_as_one_line_of_text);
+    tcase_add_loop_test(tests, defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing, 0, 3);
     tcase_add_loop_test(tests, manual_has_the_row_that_the_table_gives, 0, IR_SETTINGS);
 }

@@ -61,7 +61,6 @@ static size_t open_descriptors(void)
 struct usage usage_now(void)
 {
     arenas_leave_quarantine();
-    malloc_trim(0); /* what was freed is no longer the plugin's */
     return (struct usage){resident_bytes(), heap_bytes(), open_descriptors()};
 }
 

@@ -3,12 +3,10 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "plugin/base/containers.h"
+#include "plugin/fabric/ofi/defaults.h"
 
 #define SONAME "libfabric.so.1"
 
@@ -56,41 +54,22 @@ static bool find_symbol(void *handle, const char *name, const char *version, voi
     return symbol;
 }
 
-/*
- * libfabric reads its settings once, from the environment alone. Unless told otherwise, tcp gives
- * each port 16 MiB for early tagged messages, which we never send. So that setting is lent to the
- * environment for one call, in a copy that stays mapped: setenv could free what another thread
- * reads.
- */
+/* libfabric reads its settings once, as it initialises, which listing them brings about. */
 static void initialise(void *handle)
 {
-    static const char name[] = "FI_TCP_MAX_RX_SIZE";
     int (*get_settings)(struct fi_param * *settings, int *count);
     void (*free_settings)(struct fi_param * settings);
     struct fi_param *settings;
-    char **own = environ;
-    size_t count = 0;
-    int ignored;
+    struct ir_ofi_loan loan;
+    int count;
 
-    if (!own || getenv(name) || !find_symbol(handle, "fi_getparams", "FABRIC_1.0", &get_settings) ||
+    if (!find_symbol(handle, "fi_getparams", "FABRIC_1.0", &get_settings) ||
         !find_symbol(handle, "fi_freeparams", "FABRIC_1.0", &free_settings))
         return;
-    while (own[count])
-        count++;
-    char **lent = mmap(NULL, (count + 2) * sizeof(*lent), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (lent == MAP_FAILED)
-        return;
-    memcpy(lent, own, count * sizeof(*lent));
-    lent[count] = "FI_TCP_MAX_RX_SIZE=256";
-
-    __atomic_store_n(&environ, lent, __ATOMIC_RELEASE);
-    if (!get_settings(&settings, &ignored))
+    ir_ofi_lend_defaults(&loan);
+    if (!get_settings(&settings, &count))
         free_settings(settings);
-    if (environ == lent && !memcmp(lent, own, count * sizeof(*lent)))
-        environ = own;
-    else
-        unsetenv(name); /* somebody has changed the copy, so it must stay */
+    ir_ofi_take_back_defaults(&loan);
 }
 
 static void *open_library(void)

@@ -79,9 +79,12 @@ static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
         status = ir_shm_name_port(port, why);
     if (!status)
         status = CALL(fi_enable, port->ep);
-    if (!status && !shared_memory)
-        status = learn_address(port, why);
-    return status;
+    if (status)
+        return status;
+    if (!shared_memory)
+        return learn_address(port, why);
+    ir_shm_release_padding(&port->shm.name);
+    return IR_OK;
 }
 
 ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, enum ir_role role,
@@ -144,10 +147,11 @@ void ir_ofi_free_port(struct ofi_port *port)
 void ir_ofi_close_port(struct ir_port *base)
 {
     struct ofi_port *port = ofi_port(base);
+    const struct ir_ofi_provider *provider = port->owner->provider;
 
-    if (port->owner->provider->shared_memory)
+    if (provider->shared_memory)
         ir_shm_retire_port(port);
-    else if (port->owner->provider->sockets && port->role != IR_OUT)
+    else if (provider->sockets && port->role != IR_OUT)
         ir_ofi_free_socket_port(port);
     else
         ir_ofi_free_port(port);

@@ -18,13 +18,14 @@
 static const struct ir_ofi_provider providers[] = {
     {.name = "tcp", .answers = "net", SOCKETS, .max_packet = 64 << 10},
     {.name = "net", .answers = "tcp", SOCKETS, .max_packet = 64 << 10},
-    /* A larger packet would leave rxm's eager protocol. */
+    /* A larger packet would be read by its target, and rxm crashes if a read is cut off. */
     {.name = "tcp;ofi_rxm",
      .answers = "tcp",
      SOCKETS,
      .max_packet = 16 << 10,
-     .notifies_apart = true},
-    /* A larger packet would be read by its target, later. The depth sets the size in /dev/shm. */
+     .notifies_apart = true,
+     .queue_depth = 1024},
+    /* A larger packet would be read by its target, later. The depth bounds what a port touches. */
     {.name = "shm",
      .shared_memory = true,
      .fence_known = true,

@@ -89,6 +89,7 @@ int ir_shm_create_guard(const struct shm_name *name, struct shm_guard **guard);
 int ir_shm_map_guard(const struct shm_name *name, struct shm_guard **guard);
 void ir_shm_unmap_guard(struct shm_guard *guard);
 bool ir_shm_try_guard(struct shm_guard *guard);
+void ir_shm_release_padding(const struct shm_name *name); /* before any peer knows the port */
 void ir_shm_remove_port_files(const struct shm_name *name);
 void ir_shm_remove_own_files(const struct shm_home *home);
 void ir_shm_remove_dead_files(void);

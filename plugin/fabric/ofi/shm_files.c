@@ -141,6 +141,23 @@ bool ir_shm_try_guard(struct shm_guard *guard)
     return !error || error == EOWNERDEAD;
 }
 
+/* 1.17 pads its file to a power of two by writing zeros, which makes megabytes resident. */
+void ir_shm_release_padding(const struct shm_name *name)
+{
+    static const char zeros[16384];
+    char block[sizeof(zeros)];
+    int fd = shm_open(port_file(name, "").text, O_RDWR, 0);
+
+    if (fd < 0)
+        return;
+    off_t end = lseek(fd, 0, SEEK_END), start = end, step = sizeof(block);
+    while (start >= step && pread(fd, block, sizeof(block), start - step) == step &&
+           !memcmp(block, zeros, sizeof(block)))
+        start -= step;
+    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end - start);
+    close(fd);
+}
+
 void ir_shm_remove_port_files(const struct shm_name *name)
 {
     shm_unlink(port_file(name, "").text);

@@ -1,5 +1,9 @@
 add_library(ironrail-common STATIC nccl/net.c cli/common.c)
 target_link_libraries(ironrail-common PUBLIC ironrail-base PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+
+add_library(ironrail-test-program STATIC program.c)
+target_link_libraries(ironrail-test-program PUBLIC PkgConfig::CHECK)
+
 add_subdirectory(suite)
 add_subdirectory(bench)
 add_subdirectory(guest)

@@ -16,6 +16,7 @@ add_library(ironrail-core OBJECT
   engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c engine/match.c
   engine/memory.c engine/outbound.c engine/policy.c engine/progress.c engine/receive.c
   engine/registration.c engine/request.c engine/schedule.c engine/send.c engine/wire.c
+  engine/write.c
   platform/choose.c platform/nic_filter.c platform/plan.c)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)

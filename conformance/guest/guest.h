@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "conformance/cli/cli.h"
+#include "conformance/program.h"
 #include "plugin/base/containers.h"
 
 void add_library_tests(TCase *tests);
@@ -23,9 +24,6 @@ void add_nccl_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_bench_tests(TCase *tests);
 void add_launch_tests(TCase *tests);
-
-/* Ends the test, which then counts as neither passed nor failed. */
-_Noreturn void skip(const char *reason);
 
 /* A test that is added on each provider gives its `_i` to use_provider. */
 enum {

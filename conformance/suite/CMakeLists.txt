@@ -14,5 +14,5 @@ add_library(nccl-net-planted MODULE planted/wrapper.c)
 target_link_libraries(nccl-net-planted PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(ironrail-planted-tests planted/tests.c)
-target_link_libraries(ironrail-planted-tests PRIVATE ironrail-common PkgConfig::CHECK)
+target_link_libraries(ironrail-planted-tests PRIVATE ironrail-common ironrail-test-program)
 add_dependencies(ironrail-planted-tests ironrail nccl-net-ironrail nccl-net-planted)

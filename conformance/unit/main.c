@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* CK_RUN_CASE=name runs one group, and CK_VERBOSITY=verbose lists every test. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "conformance/program.h"
 #include "conformance/unit/unit.h"
 
 enum {
@@ -33,28 +32,13 @@ uint64_t draw_below(uint64_t bound)
 
 int main(void)
 {
-    static const struct {
-        const char *name;
-        void (*add_tests)(TCase *tests);
-    } groups[] = {
+    static const struct test_group groups[] = {
         {"ids", add_ids_tests},           {"match", add_match_tests},
         {"schedule", add_schedule_tests}, {"wire", add_wire_tests},
         {"settings", add_settings_tests}, {"plan", add_plan_tests},
         {"seam", add_seam_tests},         {"shm", add_shm_tests},
     };
-    Suite *suite = suite_create("unit");
 
     unsetenv("FI_PROVIDER");
-    for (size_t i = 0; i < IR_COUNT(groups); i++) {
-        TCase *tests = tcase_create(groups[i].name);
-        tcase_set_timeout(tests, TIMEOUT_SECONDS);
-        groups[i].add_tests(tests);
-        suite_add_tcase(suite, tests);
-    }
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int run = srunner_ntests_run(runner), failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    printf("%d passed, %d failed, 0 skipped\n", run - failed, failed);
-    return failed || !run ? EXIT_FAILURE : EXIT_SUCCESS;
+    return run_test_groups("unit", groups, IR_COUNT(groups), TIMEOUT_SECONDS);
 }

@@ -92,16 +92,10 @@ static void return_credits(struct ir_outbound *outbound)
 void ir_outbound_end(struct ir_outbound *outbound)
 {
     struct ir_link *link = outbound->link;
-    struct ir_write *write;
 
     if (!link)
         return;
-    for (unsigned rail = 0; outbound->writes && rail < link->device->rail_count; rail++)
-        TAILQ_FOREACH(write, &link->device->rails[rail].writes, in_rail)
-            if (write->outbound == outbound) {
-                write->outbound = NULL;
-                outbound->writes--;
-            }
+    ir_writes_forget_outbound(outbound);
     IR_DELIST(&link->unsent, outbound, in_unsent);
     TAILQ_REMOVE(&link->outbounds, outbound, in_link);
     return_credits(outbound);
@@ -188,75 +182,18 @@ static unsigned agreed_lanes(const struct ir_outbound *outbound, unsigned regist
     return favoured ? favoured : agreed;
 }
 
-static ir_status post_write(const struct ir_outbound *outbound, unsigned stripe,
-                            struct ir_write *write)
+static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned lane)
 {
     struct ir_link *link = outbound->link;
-    struct ir_device *device = link->device;
-    struct ir_lane *lane = &link->lanes[write->posting.lane];
-    const struct ir_window *window = &outbound->target->windows[lane->remote];
-    size_t offset = stripe * outbound->cut.stripe_bytes;
-    struct ir_rma rma = {
-        .local = outbound->data + offset,
-        .region = ir_memory_region(outbound->memory, lane->local),
-        .length = write->posting.bytes,
-        .remote = window->address + offset,
-        .key = window->key,
-        .data = ir_pack_stripe((struct ir_stripe_id){
-            .slot = outbound->target->slot, .index = stripe, .count = outbound->cut.stripes}),
-        .context = write,
-    };
-    struct ir_cause why;
 
-    ir_status status = ir_lane_peer(link, lane, IR_OUT, &rma.peer);
-    if (status)
-        return status;
-    status = device->ops->write(device->rails[lane->local].ports[IR_OUT], &rma, &why);
-    if (status > IR_AGAIN)
-        ir_lane_complain(link, lane, why.text);
-    return status;
-}
-
-static bool try_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes, unsigned index)
-{
-    struct ir_link *link = outbound->link;
-    struct ir_device *device = link->device;
-    struct ir_lane *lane = &link->lanes[index];
-    struct ir_rail *rail = &device->rails[lane->local];
-    struct ir_write *write;
-
-    rail->out_wanted = true;
-    if (device->now < lane->write_backoff.until ||
-        !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
-        return false;
-    *write = (struct ir_write){.memory = outbound->memory,
-                               .link = link,
-                               .outbound = outbound,
-                               .epoch = lane->peer_in,
-                               .posting = {.lane = index, .bytes = bytes}};
-
-    ir_status status = post_write(outbound, stripe, write);
-    ir_backoff_note(&lane->write_backoff, device, status);
-    if (status == IR_AGAIN && device->now - lane->write_backoff.since >= device->policy->drain_wait)
-        rail->jammed_at = device->now;
-    if (status) {
-        ir_pool_give(&device->pools[IR_POOL_WRITES], write);
-        return false;
-    }
-    TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
-    rail->bytes_sent += bytes;
-    write->posting = ir_schedule_posted(&link->schedule, index, bytes, device->now);
-    outbound->memory->writes++;
-    outbound->writes++;
     outbound->unsent &= ~IR_BIT(stripe);
-    outbound->live[index] |= IR_BIT(stripe);
+    outbound->live[lane] |= IR_BIT(stripe);
     outbound->last_post = ++link->posts;
     if (stripe < outbound->attempted)
-        return true;
+        return;
     if (!outbound->attempted++)
         outbound->first_post = link->posts;
     note_progress(outbound);
-    return true;
 }
 
 /* Adds to `refused` each lane that takes no more for now. */
@@ -270,7 +207,9 @@ static void post_stripes(struct ir_outbound *outbound, unsigned lanes, unsigned 
                               outbound->size - stripe * outbound->cut.stripe_bytes);
         unsigned lane =
             ir_schedule_pick(&link->schedule, lanes & ~*refused, bytes, link->device->now);
-        if (!try_stripe(outbound, stripe, bytes, lane))
+        if (ir_write_stripe(outbound, stripe, bytes, lane))
+            note_attempt(outbound, stripe, lane);
+        else
             *refused |= IR_BIT(lane);
     }
 }
@@ -316,80 +255,4 @@ bool ir_outbounds_flush(struct ir_link *link)
         return true;
     ir_lanes_announce(link, IR_OUT); /* a comm on another link may have reopened the ports */
     return false;
-}
-
-static void free_write(struct ir_device *device, unsigned rail, struct ir_write *write)
-{
-    write->memory->writes--;
-    if (write->outbound)
-        write->outbound->writes--;
-    TAILQ_REMOVE(&device->rails[rail].writes, write, in_rail);
-    ir_pool_give(&device->pools[IR_POOL_WRITES], write);
-}
-
-/* By an acknowledgement, a fence or the end of its comm, so that its fate no longer matters. */
-static bool is_settled(const struct ir_write *write)
-{
-    const struct ir_outbound *outbound = write->outbound;
-
-    return !outbound ||
-           outbound->target->windows[outbound->link->lanes[write->posting.lane].remote].epoch !=
-               write->epoch;
-}
-
-bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
-{
-    const struct ir_write *write;
-
-    TAILQ_FOREACH(write, &rail->writes, in_rail) {
-        if (device->now - write->posting.time < device->policy->drain_wait)
-            break;
-        if (is_settled(write))
-            return true;
-    }
-    return false;
-}
-
-static void on_write_failed(struct ir_write *write, const char *error)
-{
-    struct ir_link *link = write->link;
-    struct ir_lane *lane = &link->lanes[write->posting.lane];
-
-    ir_schedule_dropped(&link->schedule, &write->posting);
-    if (is_settled(write))
-        return;
-    ir_lane_complain(link, lane, error);
-    ir_backoff_note(&lane->write_backoff, link->device, IR_FABRIC);
-    ir_outbounds_doubt(link, IR_BIT(write->posting.lane), true);
-}
-
-void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
-                       const char *error)
-{
-    if (write->link && error)
-        on_write_failed(write, error);
-    else if (write->link)
-        ir_schedule_finished(&write->link->schedule, &write->posting, device->now);
-    free_write(device, rail, write);
-}
-
-void ir_writes_forget_link(struct ir_link *link)
-{
-    struct ir_write *write;
-
-    for (unsigned rail = 0; rail < link->device->rail_count; rail++)
-        TAILQ_FOREACH(write, &link->device->rails[rail].writes, in_rail)
-            if (write->link == link)
-                write->link = NULL;
-}
-
-void ir_writes_forget_rail(struct ir_device *device, unsigned rail)
-{
-    struct ir_write *write;
-
-    while ((write = TAILQ_FIRST(&device->rails[rail].writes))) {
-        if (write->link)
-            ir_schedule_dropped(&write->link->schedule, &write->posting);
-        free_write(device, rail, write);
-    }
 }

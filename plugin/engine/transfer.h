@@ -61,6 +61,9 @@ void ir_outbound_resume(struct ir_outbound *outbound);
 void ir_outbounds_doubt(struct ir_link *link, unsigned lanes, bool suspected);
 /* Returns false while stripes are still waiting to be posted. */
 bool ir_outbounds_flush(struct ir_link *link);
+
+/* write.c. The first returns false if that lane will not take it now. */
+bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes, unsigned lane);
 /* `error` is NULL if the provider reported none. */
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error);
@@ -69,6 +72,7 @@ void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write 
  * closed port for ever, and others behind it, and its queue is only so long.
  */
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail);
+void ir_writes_forget_outbound(struct ir_outbound *outbound);
 void ir_writes_forget_link(struct ir_link *link);
 void ir_writes_forget_rail(struct ir_device *device, unsigned rail);
 

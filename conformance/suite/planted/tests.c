@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "conformance/cli/cli.h"
+#include "conformance/program.h"
 #include "conformance/suite/planted/faults.h"
 
 #define AS_ROW(name, test, words) {#name, test, words},
@@ -146,29 +147,21 @@ START_TEST(interruption_leaves_no_process)
 }
 END_TEST
 
-int main(void)
+static void add_tests(TCase *tcase)
 {
-    Suite *suite = suite_create("planted");
-    TCase *tcase = tcase_create("faults");
-
-    snprintf(wrapper, sizeof(wrapper), "%s", cli_sibling("libnccl-net-planted.so"));
-    setenv(PLANTED_LIBRARY_VARIABLE, cli_sibling(CLI_OWN_PLUGIN), 1);
-    setenv("IRONRAIL_PROVIDER", "tcp", 1);
-    setenv("IRONRAIL_NICS", "lo", 1);
-
-    tcase_set_timeout(tcase, 150);
     tcase_add_test(tcase, wrapper_without_a_fault_passes);
     tcase_add_loop_test(tcase, planted_fault_is_caught, 0, sizeof(faults) / sizeof(faults[0]));
     tcase_add_test(tcase, run_goes_on_after_a_crash);
     tcase_add_test(tcase, json_gives_each_verdict);
     tcase_add_test(tcase, junit_escapes_any_text);
     tcase_add_test(tcase, interruption_leaves_no_process);
-    suite_add_tcase(suite, tcase);
+}
 
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner), run = srunner_ntests_run(runner);
-    srunner_free(runner);
-    printf("%d passed, %d failed, 0 skipped\n", run - failed, failed);
-    return failed || !run ? CLI_FAILED : CLI_OK;
+int main(void)
+{
+    snprintf(wrapper, sizeof(wrapper), "%s", cli_sibling("libnccl-net-planted.so"));
+    setenv(PLANTED_LIBRARY_VARIABLE, cli_sibling(CLI_OWN_PLUGIN), 1);
+    setenv("IRONRAIL_PROVIDER", "tcp", 1);
+    setenv("IRONRAIL_NICS", "lo", 1);
+    return run_test_groups("planted", &(struct test_group){"faults", add_tests}, 1, 150);
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A workload drawn from the seed. Ranks connect at random and move mixed traffic, while some comms
- * are aborted, ranks stop calling for a while, ports wear out and writes fail. A comm that nobody
- * aborts must deliver everything, and the peer of an aborted one must finish or be told.
+ * are aborted and ranks stop calling for a while. On the simulator, ports also wear out and writes
+ * fail. A comm that nobody aborts must deliver everything, and the peer of an aborted one must
+ * finish or be told.
  */
 #include "conformance/suite/cases/cases.h"
 
@@ -105,6 +106,10 @@ static void make_mischief(struct dice *whims)
     enum ir_port_health health = dice_one_in(whims, 2) ? IR_PORT_SPENT : IR_PORT_BROKEN;
     uint32_t spared = dice_below(whims, 4);
 
+    if (!on_simulator()) {
+        rank_pause(IR_US << dice_below(whims, 15));
+        return;
+    }
     switch (dice_below(whims, 6)) {
     case 0:
         sim_wear_ports(rank_id(), dice_one_in(whims, 2) ? IR_IN : IR_OUT, health);
@@ -145,18 +150,23 @@ static void run_ends(struct end *ends, size_t count, struct dice *whims)
     }
 }
 
+static void draw_policy(struct ir_policy *policy, struct dice *script, struct dice *whims)
+{
+    policy->first_count = 0 - (uint64_t)dice_below(script, 40);
+    if (dice_one_in(whims, 3))
+        policy->stripe_bytes = 4 * KIB << dice_below(whims, 5);
+    if (dice_one_in(whims, 3))
+        policy->write_credits = 1 + dice_below(whims, 16);
+}
+
 static void mixed_workload_survives_aborts_and_faults(void)
 {
     struct dice script = shared_dice(SCRIPT_STREAM);
     struct dice whims = shared_dice(SCRIPT_STREAM + 1 + rank_id());
-    struct ir_policy *policy = sim_policy(rank_id());
     unsigned ranks = MAX_RANKS - dice_below(&script, 2);
 
-    policy->first_count = 0 - (uint64_t)dice_below(&script, 40);
-    if (dice_one_in(&whims, 3))
-        policy->stripe_bytes = 4 * KIB << dice_below(&whims, 5);
-    if (dice_one_in(&whims, 3))
-        policy->write_credits = 1 + dice_below(&whims, 16);
+    if (on_simulator())
+        draw_policy(sim_policy(rank_id()), &script, &whims);
     rank_start();
     for (int round = 0; round < ROUNDS; round++) {
         struct connection connections[MOST_CONNECTIONS];
@@ -169,7 +179,7 @@ static void mixed_workload_survives_aborts_and_faults(void)
     }
 }
 
-#define WORKLOAD CASE(mixed_workload_survives_aborts_and_faults, MAX_RANKS, SIMULATED | UNSTARTED)
+#define WORKLOAD CASE(mixed_workload_survives_aborts_and_faults, MAX_RANKS, UNSTARTED)
 
 static uint64_t digest_of_workload(uint64_t seed)
 {

@@ -75,6 +75,34 @@ START_TEST(exit_while_a_thread_is_in_test)
 }
 END_TEST
 
+/* Like connect, this takes the lock of the whole process. */
+static void *list_devices_for_ever(void *unused)
+{
+    struct nccl_properties_v12 properties;
+
+    while (!net_properties(&host.net, 0, &properties))
+        tests_made++;
+    return unused;
+}
+
+static void leave_threads_listing_devices(void)
+{
+    pthread_t thread;
+
+    host_start(&host, NET_ANY_VERSION);
+    for (int i = 0; i < 3; i++)
+        ck_assert_int_eq(pthread_create(&thread, NULL, list_devices_for_ever, NULL), 0);
+    ck_assert(EVENTUALLY(tests_made > 100));
+}
+
+START_TEST(exit_tidies_up_while_other_threads_are_in_set_up_calls)
+{
+    for (int i = 0; i < 12; i++)
+        ck_assert_uint_eq(count_shm_files(expect_clean_exit(SHM, leave_threads_listing_devices)),
+                          0);
+}
+END_TEST
+
 static void leave_comms_open(void)
 {
     host_start(&host, NET_ANY_VERSION);
@@ -156,6 +184,7 @@ void add_exit_tests(TCase *tests)
 {
     add_on_each_provider(tests, an_exit_handler_older_than_the_plugin_can_use_and_close_it);
     add_on_each_provider(tests, exit_while_a_thread_is_in_test);
+    tcase_add_test(tests, exit_tidies_up_while_other_threads_are_in_set_up_calls);
     add_on_each_provider(tests, exit_with_comms_open_leaves_no_file);
     add_on_each_provider(tests, a_forked_child_that_exits_harms_nothing);
     add_on_each_provider(tests, it_can_be_unloaded_and_loaded_again);

@@ -57,8 +57,8 @@ static bool find_symbol(void *handle, const char *name, const char *version, voi
 /* libfabric reads its settings once, as it initialises, which listing them brings about. */
 static void initialise(void *handle)
 {
-    int (*get_settings)(struct fi_param * *settings, int *count);
-    void (*free_settings)(struct fi_param * settings);
+    __typeof__(fi_getparams) *get_settings;
+    __typeof__(fi_freeparams) *free_settings;
     struct fi_param *settings;
     struct ir_ofi_loan loan;
     int count;

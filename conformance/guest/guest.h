@@ -34,12 +34,13 @@ enum {
 void use_provider(int provider);
 #define add_on_each_provider(tests, test) tcase_add_loop_test(tests, test, 0, PROVIDERS)
 
-/* Yields whether the condition came true within five seconds. */
+/* Yields whether the condition came true within five seconds, even if only for a moment. */
 #define EVENTUALLY(condition)                                                                      \
     ({                                                                                             \
-        for (int tries = 0; tries < 1000 && !(condition); tries++)                                 \
+        bool came_true;                                                                            \
+        for (int tries = 0; !(came_true = (condition)) && tries < 1000; tries++)                   \
             usleep(5000);                                                                          \
-        (condition);                                                                               \
+        came_true;                                                                                 \
     })
 
 #define assert_contains(text, part)                                                                \

@@ -113,7 +113,6 @@ void ir_close_out_port(struct ir_device *device, unsigned rail);
 void ir_tend_ports(struct ir_device *device);
 
 /* progress.c */
-void ir_read_clock(struct ir_device *device);
 size_t ir_poll_port(struct ir_device *device, unsigned rail, enum ir_role role);
 /* Posts what is ready. */
 void ir_flush(struct ir_device *device);

@@ -8,7 +8,7 @@ enum {
 };
 
 /* The keeper or NCCL looks at the clock often. A long gap means that the process did not run. */
-void ir_read_clock(struct ir_device *device)
+static void read_clock(struct ir_device *device)
 {
     uint64_t clock = device->ops->now(device->fabric);
 
@@ -117,7 +117,7 @@ void ir_flush(struct ir_device *device)
 
 static size_t turn(struct ir_device *device, bool sweep)
 {
-    ir_read_clock(device);
+    read_clock(device);
     ir_flush(device);
     if (device->now >= device->next_sweep) {
         device->next_sweep = device->now + device->policy->sweep_period;

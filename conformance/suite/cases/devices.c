@@ -100,7 +100,7 @@ static void device_out_of_range_is_refused(void)
     struct channel *listening = channel_listen(rank_id());
     struct channel *dialling = channel_dial(rank_id());
 
-    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+    for (size_t i = 0; i < IR_COUNT(wrong); i++) {
         struct nccl_properties_v12 properties;
         uint8_t handle[NCCL_HANDLE_BYTES];
         void *listener;
@@ -178,7 +178,7 @@ static void impossible_fusion_is_refused(void)
     };
     int fused;
 
-    for (size_t i = 0; i < COUNT_OF(groups); i++)
+    for (size_t i = 0; i < IR_COUNT(groups); i++)
         expect_refusal("makeVDevice",
                        proxy_fuse(rank_proxy(), groups[i].devices, groups[i].count, &fused),
                        NCCL_INVALID_ARGUMENT, ANY_WORDS);

@@ -85,7 +85,7 @@ static void writes_that_are_always_refused_end_in_an_error(void)
 {
     const ir_status refusals[] = {IR_AGAIN, IR_FABRIC};
 
-    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+    for (size_t i = 0; i < IR_COUNT(refusals); i++) {
         start_afresh();
         sim_fail(rank_id(), SIM_WRITE, 0, SIM_ALL, refusals[i]);
         struct flow *flow = flow_open(SENDER, RECEIVER, &long_haul);

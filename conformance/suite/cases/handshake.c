@@ -33,7 +33,7 @@ static void try_again_costs_no_resources(void)
     const uint32_t refusals[] = {1, 2, 1000};
     uint64_t usual = resources_taken_to_connect(0);
 
-    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+    for (size_t i = 0; i < IR_COUNT(refusals); i++) {
         uint64_t taken = resources_taken_to_connect(refusals[i]);
         expect(taken == usual, "after %u refusals, connecting took %zu resources and not %zu",
                refusals[i], (size_t)taken, (size_t)usual);

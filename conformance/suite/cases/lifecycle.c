@@ -75,7 +75,7 @@ static void abandon_a_handshake(struct dice *dice)
         expect_success("connect or accept", channel_poll(ends[dice_below(dice, 2)]));
         rank_pause(dice_below(dice, 20) * IR_US);
     }
-    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+    for (size_t i = 0; i < IR_COUNT(ends); i++) {
         if (ends[i]->comm)
             channel_close(ends[i]);
         else

@@ -150,7 +150,7 @@ static void expect_groups_refused(struct flow *flow)
         group.rooms[i] = 1;
         group.memories[i] = flow->memory;
     }
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+    for (size_t i = 0; i < IR_COUNT(counts); i++) {
         group.count = counts[i];
         expect_refusal("irecv", proxy_irecv(rank_proxy(), flow->channel->comm, &group, &request),
                        NCCL_INVALID_ARGUMENT, ANY_WORDS);
@@ -174,7 +174,7 @@ static void bad_request_is_refused_and_the_comm_goes_on(void)
     };
     void *request;
 
-    for (size_t i = 0; i < COUNT_OF(requests); i++)
+    for (size_t i = 0; i < IR_COUNT(requests); i++)
         expect_refusal(requests[i].what,
                        channel_offer(flow->channel, requests[i].data, requests[i].size,
                                      requests[i].memory, &request),

@@ -47,7 +47,7 @@ static void lose_a_peer(unsigned sender, uint64_t done_before_death)
         expect_death_reported("a request", flow_try_finish(doomed), death);
         flow_close(doomed);
     }
-    flows_finish(spared, COUNT_OF(spared));
+    flows_finish(spared, IR_COUNT(spared));
     flow_close(spared[0]);
     flow_close(spared[1]);
 }

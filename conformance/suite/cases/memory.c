@@ -13,12 +13,12 @@ static void use_neighbours_after_releasing_the_first(size_t page, size_t size)
     struct channel *channel = channel_open(SENDER, RECEIVER);
     struct arena arena = arena_map(3 * page + 2 * size, channel_poison(channel));
     uint8_t *base = arena.base + (page - (uintptr_t)arena.base % page);
-    void *memories[COUNT_OF(offsets)];
+    void *memories[IR_COUNT(offsets)];
 
-    for (size_t i = 0; i < COUNT_OF(offsets); i++)
+    for (size_t i = 0; i < IR_COUNT(offsets); i++)
         memories[i] = channel_register(channel, base + offsets[i], size);
-    for (size_t first = 0; first < COUNT_OF(offsets); first++) {
-        for (size_t i = first; i < COUNT_OF(offsets); i++)
+    for (size_t first = 0; first < IR_COUNT(offsets); first++) {
+        for (size_t i = first; i < IR_COUNT(offsets); i++)
             channel_move(channel, base + offsets[i], size, memories[i]);
         channel_deregister(channel, memories[first]);
     }
@@ -51,14 +51,14 @@ static void pool_stays_registered_for_the_comms_that_remain(void)
 {
     struct arena arena = arena_map(4 * LARGE, rank_id() == SENDER ? SEND_POISON : RECEIVE_POISON);
     struct channel *channels[3];
-    void *memories[COUNT_OF(channels)];
+    void *memories[IR_COUNT(channels)];
 
-    for (size_t i = 0; i < COUNT_OF(channels); i++) {
+    for (size_t i = 0; i < IR_COUNT(channels); i++) {
         channels[i] = channel_open(SENDER, RECEIVER);
         memories[i] = channel_register(channels[i], arena.base, arena.length);
     }
-    for (size_t first = 0; first < COUNT_OF(channels); first++) {
-        for (size_t i = first; i < COUNT_OF(channels); i++)
+    for (size_t first = 0; first < IR_COUNT(channels); first++) {
+        for (size_t i = first; i < IR_COUNT(channels); i++)
             channel_move(channels[i], arena.base + i * LARGE + 1, LARGE, memories[i]);
         channel_deregister(channels[first], memories[first]);
         channel_close(channels[first]);
@@ -121,7 +121,7 @@ static void pinning_limit_is_an_error_that_undoes_earlier_rails(void)
     const size_t limits[] = {64 * KIB, 8 * MIB};
     struct channel *ends[2];
 
-    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+    for (size_t i = 0; i < IR_COUNT(limits); i++) {
         rank_unload();
         sim_profile()->pin_limit = limits[i];
         sim_profile()->page_bytes = 4 * KIB;
@@ -162,7 +162,7 @@ static void thousands_of_registrations_leak_nothing(void)
 
     /* The ports for data are opened on first use, and then stay. */
     connect_to_self(ends);
-    for (size_t i = 0; i < COUNT_OF(ends); i++)
+    for (size_t i = 0; i < IR_COUNT(ends); i++)
         expect_success("regMr", try_register(ends[i], arena, NCCL_PTR_HOST));
     struct usage before = usage_now();
     for (size_t i = 0; i < 2500; i++) {

@@ -117,7 +117,7 @@ static size_t mangle(void *argument, unsigned from, uint8_t *packet, size_t leng
     case 0:
         return at;
     case 1:
-        packet[at] = extremes[dice_below(dice, COUNT_OF(extremes))];
+        packet[at] = extremes[dice_below(dice, IR_COUNT(extremes))];
         return length;
     default:
         packet[at] ^= (uint8_t)(1U << dice_below(dice, 8));

@@ -69,7 +69,7 @@ static void two_progress_threads_share_a_device(void)
     rank_thread_start(&progress, finish_flow, flows[2]);
     flows_finish(flows, 2);
     rank_thread_join(&progress);
-    for (size_t i = 0; i < COUNT_OF(flows); i++)
+    for (size_t i = 0; i < IR_COUNT(flows); i++)
         flow_close(flows[i]);
 }
 
@@ -86,7 +86,7 @@ static void comm_outlives_the_thread_that_made_it(void)
 
     rank_thread_start(&thread, open_flow, &flow);
     rank_thread_join(&thread);
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+    for (size_t i = 0; i < IR_COUNT(steps); i++) {
         rank_thread_start(&thread, steps[i], flow);
         rank_thread_join(&thread);
     }

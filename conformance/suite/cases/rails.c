@@ -61,7 +61,7 @@ static void unequal_rail_counts_work_and_warn_once(void)
 {
     const unsigned counts[][2] = {{4, 1}, {4, 3}, {2, 3}, {1, 4}};
 
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
+    for (size_t i = 0; i < IR_COUNT(counts); i++)
         exchange_with_rails(counts[i][rank_id()]);
 }
 

@@ -40,11 +40,11 @@ static struct plan draw_plan(struct dice *dice)
 
     plan.size_count = 1 + dice_below(dice, 5);
     for (unsigned i = 0; i < plan.size_count; i++)
-        plan.sizes[i] = dice_below(dice, ceilings[dice_below(dice, COUNT_OF(ceilings))]);
+        plan.sizes[i] = dice_below(dice, ceilings[dice_below(dice, IR_COUNT(ceilings))]);
     plan.receives = 1 + dice_below(dice, 40);
     plan.group = dice_one_in(dice, 2) ? 1 : 1 + dice_below(dice, NET_MAX_GROUP);
     plan.depth = 1 + dice_below(dice, plan_largest(&plan) > 64 * KIB ? 4 : IR_MAX_RECVS);
-    plan.tags = tag_sets[dice_below(dice, COUNT_OF(tag_sets))];
+    plan.tags = tag_sets[dice_below(dice, IR_COUNT(tag_sets))];
     plan.exact = dice_one_in(dice, 4);
     plan.optional = dice_one_in(dice, 4);
     return plan;

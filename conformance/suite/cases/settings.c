@@ -118,13 +118,13 @@ static void timeout_means_what_was_typed(void)
 
     if (rank_id() == RECEIVER) {
         rank_start();
-        for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+        for (size_t i = 0; i < IR_COUNT(timeouts); i++)
             channel_abandon(channel_listen(SENDER));
         rank_suspend();
         return;
     }
     rank_await_state(RECEIVER, RANK_SUSPENDED);
-    for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+    for (size_t i = 0; i < IR_COUNT(timeouts); i++)
         time_the_failure_of_connect(timeouts[i].text, timeouts[i].milliseconds * IR_MS);
     rank_resume(RECEIVER);
 }

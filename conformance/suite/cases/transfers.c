@@ -89,7 +89,7 @@ static void finish_with_one_end_lagging(unsigned laggard)
     const size_t sizes[] = {8, 64 * KIB, 0, 512 * KIB};
     struct channel *channel = channel_open(SENDER, RECEIVER);
 
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < IR_COUNT(sizes); i++) {
         struct flow *flow = flow_start(channel, &(struct plan){SIZES(sizes[i])});
         for (struct wait wait = wait_begin("the last request"); !flow_is_over(flow);) {
             if (rank_id() == laggard)
@@ -202,7 +202,7 @@ static void empty_message_needs_no_matching_memory_handle(void)
         {.count = 3, .data = {outside, NULL, outside}, .tags = {1, 2, 3}, .memories = {memory}},
     };
 
-    for (size_t i = 0; i < COUNT_OF(groups); i++)
+    for (size_t i = 0; i < IR_COUNT(groups); i++)
         exchange_empty_group(channel, &groups[i]);
     channel_deregister(channel, memory);
     arena_release(arena);
@@ -226,7 +226,7 @@ static void small_messages_match_across_any_number_of_large_ones(void)
     sim_policy(rank_id())->small_bytes = 128;
     rank_start();
     struct channel *channel = channel_open(SENDER, RECEIVER);
-    for (size_t i = 0; i < COUNT_OF(widths); i++)
+    for (size_t i = 0; i < IR_COUNT(widths); i++)
         for (unsigned count = (1U << widths[i]) - 2; count <= (1U << widths[i]) + 2; count++)
             expect_mixed_traffic_after(channel, count);
     channel_close(channel);
@@ -237,7 +237,7 @@ static void counters_wrap_unnoticed(void)
     const struct plan plan = {SIZES(8, 500, 12 * KIB), .receives = 150, .group = 3, .varied = true};
     const uint64_t wraps[] = {1 << 16, 1ULL << 31, 1ULL << 32, 0};
 
-    for (size_t i = 0; i < COUNT_OF(wraps); i++) {
+    for (size_t i = 0; i < IR_COUNT(wraps); i++) {
         sim_policy(rank_id())->first_count = wraps[i] - 100;
         start_afresh();
         connect_and_carry(&plan);

@@ -64,7 +64,7 @@ static const char *result_name(nccl_result result)
         "invalid argument", "invalid usage", "remote error", "in progress",
     };
 
-    return (unsigned)result < COUNT_OF(names) ? names[result] : "unknown";
+    return (unsigned)result < IR_COUNT(names) ? names[result] : "unknown";
 }
 
 void expect_result_at(const char *file, int line, const char *call, nccl_result result,

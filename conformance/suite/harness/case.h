@@ -4,8 +4,8 @@
 #define SUITE_HARNESS_CASE_H
 
 #include "conformance/nccl/net.h"
+#include "plugin/base/containers.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
@@ -44,7 +44,7 @@ struct case_group {
 };
 
 #define CASE_GROUP(name, cases)                                                                    \
-    const struct case_group name##_cases = {#name, cases, COUNT_OF(cases)}
+    const struct case_group name##_cases = {#name, cases, IR_COUNT(cases)}
 
 /*
  * These end the whole case, from any rank or thread. Unlike ck_assert, `expect` costs nothing when

@@ -12,7 +12,7 @@ enum {
 };
 
 #define ENDLESS UINT_MAX
-#define SIZES(...) .sizes = {__VA_ARGS__}, .size_count = COUNT_OF(((size_t[]){__VA_ARGS__}))
+#define SIZES(...) .sizes = {__VA_ARGS__}, .size_count = IR_COUNT(((size_t[]){__VA_ARGS__}))
 
 /* A field that is left out gets the default in brackets. */
 struct plan {

@@ -26,7 +26,7 @@ START_TEST(perform_case)
     static const int libcheck_signals[] = {SIGINT, SIGTERM, SIGALRM};
 
     ck_assert(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == referee_pid);
-    for (size_t i = 0; i < COUNT_OF(libcheck_signals); i++)
+    for (size_t i = 0; i < IR_COUNT(libcheck_signals); i++)
         signal(libcheck_signals[i], SIG_DFL);
 
     stage_perform(stage.test);
@@ -96,7 +96,7 @@ static sigset_t signals_to_await(void)
 
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(interruptions); i++)
+    for (size_t i = 0; i < IR_COUNT(interruptions); i++)
         if (sigaction(interruptions[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&set, interruptions[i]);
     return set;

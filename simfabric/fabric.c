@@ -20,9 +20,10 @@ static size_t list_nics(struct ir_fabric *fabric, const struct ir_nic **nics)
     return rank_of(fabric)->nic_count;
 }
 
-static ir_status open_port(struct ir_fabric *fabric, size_t nic, enum ir_role role,
+static ir_status open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **port, struct ir_cause *why)
 {
+    (void)rail;
     return sim_open_port(rank_of(fabric), nic, role, port, why);
 }
 

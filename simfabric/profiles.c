@@ -36,6 +36,7 @@ static const struct sim_profile profiles[] = {
         .caps = {.provider = "tcp (simulated)",
                  .protocol = "sim-tcp",
                  .ip_interfaces = true,
+                 .connections = true,
                  .max_packet = 64 << 10,
                  .max_write = 1 << 30,
                  .stripe_bytes = 1 << 20,

@@ -58,7 +58,7 @@ void end_open(struct end *end, enum ir_role role, size_t size)
 
     *end = (struct end){.buffer = calloc(1, size), .size = size};
     require(end->buffer, "out of memory");
-    require(!fabric->ops->open_port(fabric, loopback, role, &end->port, &why) &&
+    require(!fabric->ops->open_port(fabric, loopback, 0, role, &end->port, &why) &&
                 !fabric->ops->register_memory(end->port, end->buffer, size, &end->region, &why),
             "%s", why.text);
 }

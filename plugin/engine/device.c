@@ -9,7 +9,7 @@ ir_status ir_open_port(struct ir_device *device, unsigned rail, enum ir_role rol
                        struct ir_port **port, struct ir_cause *why)
 {
     ir_status status =
-        device->ops->open_port(device->fabric, device->rails[rail].nic, role, port, why);
+        device->ops->open_port(device->fabric, device->rails[rail].nic, rail, role, port, why);
 
     if (status)
         ir_cause_prefix(why, "cannot open a port on rail %u (%s)", rail,

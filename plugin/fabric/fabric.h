@@ -70,6 +70,7 @@ struct ir_fabric_caps {
     char provider[IR_NAME_MAX]; /* for people, with its version */
     char protocol[IR_NAME_MAX]; /* two processes can talk only if this is equal */
     bool ip_interfaces;         /* NICs are what NCCL_SOCKET_IFNAME names */
+    bool connections;           /* a mended path may stay stuck, until one of its ports is new */
     size_t max_packet;
     size_t max_write;
     size_t stripe_bytes; /* larger writes gain nothing */
@@ -144,7 +145,8 @@ struct ir_fabric_ops {
     /* The list lives as long as the fabric, and open_port takes an index into it. */
     size_t (*list_nics)(struct ir_fabric *fabric, const struct ir_nic **nics);
 
-    ir_status (*open_port)(struct ir_fabric *fabric, size_t nic, enum ir_role role,
+    /* `rail` is the port's place in its device, which tells duplicates of one NIC apart. */
+    ir_status (*open_port)(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **port, struct ir_cause *why);
     /* Also frees the port's peers and regions. What was in flight raises no event. */
     void (*close_port)(struct ir_port *port);

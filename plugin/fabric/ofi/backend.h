@@ -142,7 +142,7 @@ ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_
 ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why);
 
 /* port.c */
-ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, enum ir_role role,
+ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **port, struct ir_cause *why);
 void ir_ofi_close_port(struct ir_port *port);
 void ir_ofi_free_port(struct ofi_port *port);

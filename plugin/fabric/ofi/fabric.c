@@ -85,6 +85,7 @@ static void describe_provider(struct ofi_fabric *fabric)
     fabric->provider = provider;
     *caps = (struct ir_fabric_caps){
         .ip_interfaces = provider->sockets,
+        .connections = provider->sockets,
         .max_packet = ir_min(provider->max_packet, largest),
         .max_write = ir_min(IR_MAX_MESSAGE, largest),
         .stripe_bytes = ir_min(provider->stripe_bytes, largest),

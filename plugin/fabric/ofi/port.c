@@ -87,11 +87,12 @@ static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
     return IR_OK;
 }
 
-ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, enum ir_role role,
+ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **out, struct ir_cause *why)
 {
     struct ofi_port *port = calloc(1, sizeof(*port));
 
+    (void)rail;
     if (!port)
         return ir_no_memory(why);
     port->owner = ofi_fabric(fabric);

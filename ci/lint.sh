@@ -16,6 +16,7 @@ includes_point_one_way() {
     local base='plugin/base/' seam='plugin/base/|plugin/fabric/fabric\.h'
 
     only_includes plugin/base "$base" &&
+        only_includes plugin/faults "$base|plugin/faults/" &&
         only_includes plugin/fabric/fabric.h "$base" &&
         only_includes plugin/fabric "$base|plugin/fabric/" &&
         only_includes plugin/engine "$seam|plugin/engine/" &&

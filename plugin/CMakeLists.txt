@@ -1,6 +1,10 @@
 add_library(ironrail-base STATIC
-  base/ids.c base/log.c base/pool.c base/settings.c base/status.c base/text.c)
+  base/ids.c base/log.c base/pool.c base/quantity.c base/settings.c base/status.c base/text.c)
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
+
+add_library(ironrail-faults STATIC
+  faults/effect.c faults/format.c faults/load.c faults/parse.c faults/scanner.c)
+target_link_libraries(ironrail-faults PUBLIC ironrail-base)
 
 add_library(ironrail-ofi STATIC
   fabric/ofi/defaults.c fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c
@@ -21,6 +25,6 @@ add_library(ironrail-core OBJECT
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(nccl-net-ironrail PRIVATE ironrail-ofi)
+target_link_libraries(nccl-net-ironrail PRIVATE ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})

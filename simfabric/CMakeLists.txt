@@ -2,4 +2,4 @@
 add_library(ironrail-sim STATIC
   clock.c fabric.c faults.c port.c post.c profiles.c wire.c world.c
   $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(ironrail-sim PUBLIC ironrail-base)
+target_link_libraries(ironrail-sim PUBLIC ironrail-faults)

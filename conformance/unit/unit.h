@@ -29,6 +29,7 @@ void add_match_tests(TCase *tests);
 void add_schedule_tests(TCase *tests);
 void add_wire_tests(TCase *tests);
 void add_settings_tests(TCase *tests);
+void add_script_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_seam_tests(TCase *tests);
 void add_shm_tests(TCase *tests);

@@ -9,54 +9,10 @@
 
 #include "plugin/base/containers.h"
 #include "plugin/base/limits.h"
+#include "plugin/base/quantity.h"
 #include "plugin/base/text.h"
 
 #define OWN_PREFIX "IRONRAIL_"
-#define MINUTE (60 * IR_SECOND)
-#define HOUR (60 * MINUTE)
-#define YEAR (HOUR * 24 * 365)
-
-static uint64_t find_unit(const char *name)
-{
-    static const struct {
-        const char *names[5];
-        uint64_t nanoseconds;
-    } units[] = {
-        {{"us", "usec"}, IR_US},
-        {{"ms", "msec", "millisecond", "milliseconds"}, IR_MS},
-        {{"s", "sec", "secs", "second", "seconds"}, IR_SECOND},
-        {{"m", "min", "mins", "minute", "minutes"}, MINUTE},
-        {{"h", "hr", "hour", "hours"}, HOUR},
-    };
-
-    for (size_t u = 0; u < IR_COUNT(units); u++)
-        for (size_t n = 0; n < IR_COUNT(units[u].names) && units[u].names[n]; n++)
-            if (!strcasecmp(name, units[u].names[n]))
-                return units[u].nanoseconds;
-    return *name ? 0 : IR_SECOND;
-}
-
-/* Not strtod, which follows the host's locale and also takes "inf", "nan" and hexadecimal. */
-bool ir_parse_duration(const char *text, uint64_t *nanoseconds)
-{
-    double number = 0;
-    double scale = 1;
-    const char *c = text + (*text == '+');
-    bool digits = false;
-
-    for (; isdigit((unsigned char)*c); c++, digits = true)
-        number = number * 10 + (*c - '0');
-    if (*c == '.')
-        for (c++; isdigit((unsigned char)*c); c++, digits = true)
-            number += (*c - '0') * (scale /= 10);
-
-    uint64_t unit = find_unit(c + strspn(c, " \t"));
-    number = number * (double)unit + 0.5;
-    if (!digits || !unit || number > (double)YEAR)
-        return false;
-    *nanoseconds = (uint64_t)number;
-    return true;
-}
 
 static bool parse_provider(const char *text, struct ir_settings *settings)
 {

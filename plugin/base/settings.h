@@ -47,7 +47,4 @@ ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
 /* Says that a value is wrong, and what is allowed. */
 ir_status ir_setting_refuse(enum ir_setting_id id, const char *text, struct ir_cause *why);
 
-/* Reads "1.5s", "500 ms", "2m" or a bare number of seconds, up to a year. */
-bool ir_parse_duration(const char *text, uint64_t *nanoseconds);
-
 #endif

@@ -52,6 +52,17 @@ struct ir_fault {
     bool new_address; /* of a down or a drop that ends: the rail returns with one */
 };
 
+static inline bool ir_fault_is_of_rank(const struct ir_fault *fault)
+{
+    return fault->kind == IR_FAULT_PAUSE || fault->kind == IR_FAULT_DIE;
+}
+
+static inline bool ir_fault_has_direction(const struct ir_fault *fault)
+{
+    return !ir_fault_is_of_rank(fault) && fault->kind != IR_FAULT_DOWN &&
+           fault->kind != IR_FAULT_FLAP;
+}
+
 struct ir_script {
     struct ir_fault *faults;
     size_t count;
@@ -68,6 +79,7 @@ struct ir_fault_text {
     char text[160];
 };
 struct ir_fault_text ir_fault_format(const struct ir_fault *fault);
+const char *ir_fault_name(enum ir_fault_kind kind);
 
 /* All that a script does to one rail at one time. All zero is a sound rail. */
 struct ir_condition {
@@ -90,8 +102,7 @@ enum ir_fate {
 };
 enum ir_fate ir_script_fate(const struct ir_script *script, unsigned rank, uint64_t time);
 
-/* The first time after `time` at which a condition or the fate of that rank changes, or IR_NEVER.
- */
+/* When a fault of that rank next begins, ends or flaps after `time`, or IR_NEVER. */
 uint64_t ir_script_next_change(const struct ir_script *script, unsigned rank, uint64_t time);
 
 #endif

@@ -7,6 +7,7 @@ target_link_libraries(ironrail-test-program PUBLIC PkgConfig::CHECK)
 add_subdirectory(suite)
 add_subdirectory(bench)
 add_subdirectory(guest)
+add_subdirectory(netns)
 add_subdirectory(unit)
 
 add_executable(ironrail cli/main.c cli/info.c)

@@ -64,5 +64,5 @@ lane_lint() {
     verdict "the engine stays behind the seam" engine_stays_behind_the_seam "$strict"
     with_tool clang-format check_format
     with_tool clang-tidy check_tidiness "$strict"
-    with_tool shellcheck shellcheck --external-sources ci/* .ci/run
+    with_tool shellcheck shellcheck --external-sources ci/* conformance/netns/*.sh .ci/run
 }

@@ -6,9 +6,9 @@
 hosts=()
 rails=0
 rate=40mbit # slow enough to take little processor time, and always to have writes in flight
+burst=16k
 switched=
 declare -A far_end=() # "HOST RAIL" gives "NAMESPACE INTERFACE" at the other end of that cable
-declare -A address=() # "HOST RAIL" gives its IP address
 
 on() {
     ip netns exec "$@"
@@ -40,7 +40,6 @@ END
 
 add_address() {
     note "add_address $*"
-    address[$1 $2]=$3
     if [[ $switched ]]; then
         ip -n "$1" address add "$3/16" dev "veth$2"
     else
@@ -56,7 +55,7 @@ remove_address() {
 
 # shape HOST RAIL RATE: limits what the NIC sends. The queue is long enough to lose nothing.
 shape() {
-    tc -n "$1" qdisc replace dev "veth$2" root tbf rate "$3" burst "${burst-16k}" limit 16m
+    tc -n "$1" qdisc replace dev "veth$2" root tbf rate "$3" burst "$burst" limit 16m
 }
 
 configure_nic() {

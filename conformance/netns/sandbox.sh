@@ -19,7 +19,7 @@ can_sandbox() {
 }
 
 # sandboxed FUNCTION [ARGUMENT...]: runs a function of the calling script in a new sandbox. The log
-# is shown as it grows if VERBOSE is set, and otherwise after a failure.
+# is shown as it grows if NETNS_VERBOSE is set, and otherwise after a failure.
 sandboxed() {
     "${SANDBOX[@]}" "$0" --in-sandbox "$@"
 }
@@ -34,9 +34,9 @@ serve_sandbox() {
     trap 'fail "a host has died"' PIPE
     trap 'fail "status $? from: $BASH_COMMAND"' ERR
     set -E
-    [[ ! ${VERBOSE-} ]] || tail -f "$LOG" >&2 &
+    [[ ! ${NETNS_VERBOSE-} ]] || tail -f "$LOG" >&2 &
     "$@"
-    [[ ! ${VERBOSE-} ]] || sleep 0.1
+    [[ ! ${NETNS_VERBOSE-} ]] || sleep 0.1
     exit 0
 }
 
@@ -46,6 +46,6 @@ note() {
 
 fail() {
     note "FAILED: $*"
-    if [[ ${VERBOSE-} ]]; then sleep 0.1; else tail -n 150 "$LOG" >&2; fi
+    if [[ ${NETNS_VERBOSE-} ]]; then sleep 0.1; else tail -n 150 "$LOG" >&2; fi
     exit 1
 }

@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: Apache-2.0
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # pid, rails and rate come from streams.sh and network.sh
 # The scenarios. In each, any error or bad byte is a failure unless it says otherwise. Each mends
 # its faults, after which the runner waits out tcp's retransmissions and audits all released memory.
+
+host_options=()
 
 # flowing STREAM...: starts the hosts and the streams, and sees that every rail is in use.
 flowing() {
     local rail
 
-    start_hosts ${fuse:+--fuse}
+    start_hosts "${host_options[@]}"
     open_streams "$@"
     await_flow
-    # shellcheck disable=SC2154 # from network.sh
     for ((rail = 0; rail < rails; rail++)); do carries_data b "$rail"; done
 }
 
@@ -87,7 +89,6 @@ scenario_slow_rail() {
         shape b 0 "$slow"
         await_flow
     done
-    # shellcheck disable=SC2154 # from network.sh
     shape a 0 "$rate"
     shape b 0 "$rate"
     carries_data b 0
@@ -301,7 +302,8 @@ scenario_shared_ports() {
 
 scenario_fused_device() {
     cable 3
-    fuse=yes flowing ab ba
+    host_options=(--fuse)
+    flowing ab ba
     outage black_hole stop_dropping a 0
     outage link_down link_up b 2
 }

@@ -16,11 +16,11 @@ enum stream_state {
 
 struct stream {
     char name[32];
-    bool sending;
     size_t fixed_size; /* or 0 for a mix */
     uint64_t limit;    /* no step from this one on is begun */
-    bool ending;       /* closes once it has reached its limit */
-    bool may_fail;     /* otherwise an error ends the process */
+    bool sending;
+    bool ending;   /* closes once it has reached its limit */
+    bool may_fail; /* otherwise an error ends the process */
 
     enum stream_state state;
     uint8_t handle[NCCL_HANDLE_BYTES];

@@ -4,7 +4,9 @@
 # Runs ironrail-stream on each host, and steers its streams. A stream is named by its sender, its
 # receiver and any suffix: ab, ba2.
 
-LIMIT=60 # seconds, for what takes a few when all is well
+LIMIT=${NETNS_LIMIT:-60} # seconds, for what takes a few when all is well
+poll_period=0.1
+nics=veth
 declare -A pid=() commands=() answers=()
 streams=()        # all that were ever made
 declare -A live=() # those that must keep flowing
@@ -17,9 +19,9 @@ start_host() {
     (
         # A host's input would never end while another host held it open.
         for to in "${commands[@]}"; do exec {to}>&-; done
-        export IRONRAIL_PROVIDER=tcp IRONRAIL_NICS=veth NCCL_SOCKET_IFNAME=veth
+        export IRONRAIL_PROVIDER=tcp IRONRAIL_NICS=$nics NCCL_SOCKET_IFNAME=$nics
         [[ $* == *--fuse* ]] || export IRONRAIL_RAILS=$rails
-        exec ip netns exec "$host" "${BUILD:-$ROOT/build}/ironrail-stream" "$@" "$host"
+        exec ip netns exec "$host" "${NETNS_BUILD:-$ROOT/build}/ironrail-stream" "$@" "$host"
     ) <"/run/$host.commands" >"/run/$host.answers" 2>>"$LOG" &
     pid[$host]=$!
     exec {to}>"/run/$host.commands" {from}<"/run/$host.answers"
@@ -45,6 +47,7 @@ stop_host() {
     wait "${pid[$1]}" || status=$?
     ((status == 0)) || fail "host $1 ended with status $status"
     unset "commands[$1]"
+    rm "/run/$1".{commands,answers}
 }
 
 # ask HOST STREAM COMMAND [ARGUMENT]: the answer is in REPLY.
@@ -72,7 +75,7 @@ await() {
 
     until "$@"; do
         ((SECONDS < deadline)) || fail "still not so after $LIMIT s: $*"
-        sleep "${poll_period-0.1}"
+        sleep "$poll_period"
     done
 }
 
@@ -182,4 +185,5 @@ wind_down() {
     end_streams
     audit
     for host in "${!commands[@]}"; do stop_host "$host"; done
+    streams=()
 }

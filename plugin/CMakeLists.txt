@@ -7,6 +7,7 @@ add_library(ironrail-faults STATIC
 target_link_libraries(ironrail-faults PUBLIC ironrail-base)
 
 add_library(ironrail-ofi STATIC
+  fabric/ofi/addresses.c
   fabric/ofi/defaults.c fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c
   fabric/ofi/nics.c fabric/ofi/peers.c fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c
   fabric/ofi/shm_files.c fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)
@@ -16,10 +17,11 @@ target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 # Everything above the seam. The shipped library and the simulated build share these very objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/layout.c abi/process.c abi/tables.c
-  engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/fence.c
-  engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c engine/match.c
-  engine/memory.c engine/outbound.c engine/policy.c engine/progress.c engine/receive.c
-  engine/registration.c engine/request.c engine/schedule.c engine/send.c engine/wire.c
+  engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/epoch.c
+  engine/fence.c engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c
+  engine/match.c engine/memory.c engine/outbound.c engine/pairing.c engine/policy.c engine/probe.c
+  engine/progress.c engine/receive.c engine/registration.c engine/report.c engine/request.c
+  engine/schedule.c engine/send.c engine/spare.c engine/stall.c engine/trial.c engine/wire.c
   engine/write.c
   platform/choose.c platform/nic_filter.c platform/plan.c)
 

@@ -40,7 +40,8 @@ struct trial {
 /* Keeps `depth` writes in flight. One in fifty of them is held up for a long time. */
 static void run_trial(struct trial *trial, unsigned depth)
 {
-    struct ir_schedule schedule = {.lanes = trial->lanes, .memory = 100 * IR_MS};
+    struct ir_lane_load loads[IR_MAX_RAILS] = {0};
+    struct ir_schedule schedule = {.load = loads, .memory = 100 * IR_MS};
     struct {
         struct ir_posting posting;
         uint64_t end;
@@ -108,7 +109,8 @@ END_TEST
 
 START_TEST(slow_lane_is_passed_over_and_later_tried_again)
 {
-    struct ir_schedule schedule = {.lanes = 2, .memory = 100 * IR_MS};
+    struct ir_lane_load loads[2] = {0};
+    struct ir_schedule schedule = {.load = loads, .memory = 100 * IR_MS};
     uint64_t now = 0;
 
     for (unsigned i = 0; i < 2 * IR_PACE_SAMPLES; i++) {

@@ -55,6 +55,8 @@ static void make_valid(struct ir_record *record)
     } else if (record->type == IR_RECORD_IN_PORT || record->type == IR_RECORD_OUT_PORT) {
         record->length = sizeof(struct ir_port_record);
         ((struct ir_port_record *)record)->address.length = 1 + draw_below(IR_ADDRESS_MAX);
+    } else if (record->type == IR_RECORD_TRIAL_WINDOW) {
+        record->length = sizeof(struct ir_window_record);
     }
 }
 
@@ -95,7 +97,8 @@ static struct ir_hello *make_hello(struct packet *packet)
     *packet = (struct packet){.length = sizeof(*hello)};
     fill_at_random(hello, sizeof(*hello));
     hello->rails = 1 + (uint32_t)draw_below(IR_MAX_RAILS);
-    hello->lane %= IR_MAX_RAILS;
+    hello->lane %= IR_MAX_LANES;
+    hello->source.length = 1 + draw_below(IR_ADDRESS_MAX);
     hello->max_packet = 8192;
     hello->small_bytes %= 8000;
     for (unsigned rail = 0; rail < hello->rails; rail++)
@@ -149,7 +152,7 @@ static void require_safe_to_act_on(const struct packet *packet)
             require(((const struct ir_port_record *)record)->address.length <= IR_ADDRESS_MAX,
                     "an address is too long");
         if (record->type == IR_RECORD_GRANT || record->type == IR_RECORD_REGRANT)
-            require(((const struct ir_grant_record *)record)->slot < IR_MAX_SLOTS &&
+            require((uint32_t)((const struct ir_grant_record *)record)->slot < IR_MAX_SLOTS &&
                         record->length <= sizeof(struct ir_grant_record),
                     "a grant is out of range");
     }
@@ -190,13 +193,16 @@ START_TEST(hello_with_a_field_out_of_range_is_refused)
         hello->rails = IR_MAX_RAILS + 1;
         break;
     case 2:
-        hello->lane = IR_MAX_RAILS;
+        hello->lane = IR_MAX_LANES;
         break;
     case 3:
         hello->control[hello->rails - 1].length = IR_ADDRESS_MAX + 1;
         break;
     case 4:
         hello->small_bytes = hello->max_packet;
+        break;
+    case 5:
+        hello->source.length = IR_ADDRESS_MAX + 1;
         break;
     default:
         hello->from_link = 0;
@@ -256,7 +262,7 @@ void add_wire_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, cut_padded_or_changed_packets_are_refused, 0, SEEDS);
     tcase_add_loop_test(tests, malformed_records_are_refused_even_with_a_true_checksum, 0, SEEDS);
-    tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 6);
+    tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 7);
     tcase_add_test(tests, only_a_refusal_may_be_of_another_version);
     tcase_add_loop_test(tests, any_flipped_bit_garbles_a_handle, 0, 4);
     tcase_add_test(tests, every_stripe_of_the_first_and_last_slots_survives_packing);

@@ -17,15 +17,16 @@
     for ((item) = TAILQ_FIRST(head); (item) && ((next) = TAILQ_NEXT(item, field), true);           \
          (item) = (next))
 
-/* Membership of a work list, for items that start zeroed. Both are idempotent. */
+/* Membership of a work list, for items that start zeroed. Changing it is idempotent. */
+#define IR_LISTED(item, field) ((item)->field.tqe_prev != NULL)
 #define IR_ENLIST(head, item, field)                                                               \
     do {                                                                                           \
-        if (!(item)->field.tqe_prev)                                                               \
+        if (!IR_LISTED(item, field))                                                               \
             TAILQ_INSERT_TAIL(head, item, field);                                                  \
     } while (0)
 #define IR_DELIST(head, item, field)                                                               \
     do {                                                                                           \
-        if ((item)->field.tqe_prev)                                                                \
+        if (IR_LISTED(item, field))                                                                \
             TAILQ_REMOVE(head, item, field);                                                       \
         (item)->field.tqe_prev = NULL;                                                             \
     } while (0)
@@ -53,6 +54,12 @@ static inline uint64_t ir_min(uint64_t a, uint64_t b)
 static inline uint64_t ir_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
+}
+
+/* `most` wins, should it be less than `least`. */
+static inline uint64_t ir_clamp(uint64_t value, uint64_t least, uint64_t most)
+{
+    return ir_min(ir_max(value, least), most);
 }
 
 static inline uint64_t ir_divide_up(uint64_t value, uint64_t unit)

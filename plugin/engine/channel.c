@@ -102,28 +102,35 @@ void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64
 }
 
 /* Every packet carries the latest receipt. */
-static ir_status post(struct ir_link *link, struct ir_header *header, enum ir_packet_type type,
-                      size_t length, uint64_t sum)
+static ir_status post(struct ir_link *link, struct ir_lane *lane, struct ir_header *header,
+                      enum ir_packet_type type, size_t length, uint64_t sum)
 {
     struct ir_channel *channel = &link->channel;
 
     header->to = link->peer_id ^ link->peer_token;
+    header->lane = lane->number;
     header->receipt = channel->receipt;
     ir_wire_seal(&header->prefix, link->device->policy->wire_version, type, sum);
 
-    ir_status status = ir_lane_send(link, &link->lanes[channel->lane], header, length);
-    if (!status) {
-        channel->unreceipted = 0;
-        channel->receipt_due = 0;
-    }
+    ir_status status = ir_lane_send(
+        link, lane, type == IR_PACKET_RECEIPT ? lane->back : lane->outward, header, length);
+    if (!status)
+        ir_channel_receipt_sent(channel);
     return status;
 }
 
-ir_status ir_channel_send_bare(struct ir_link *link, enum ir_packet_type type)
+static ir_status post_bare(struct ir_link *link, unsigned lane, enum ir_packet_type type)
 {
     struct ir_header header = {0};
 
-    return post(link, &header, type, sizeof(header), 0);
+    return post(link, &link->lanes[lane], &header, type, sizeof(header), 0);
+}
+
+/* Nobody will be there to send it again, so it takes every lane that is known to work. */
+void ir_channel_say_farewell(struct ir_link *link)
+{
+    IR_EACH_BIT(lane, link->sets.answering | IR_BIT(link->channel.lane))
+        post_bare(link, lane, IR_PACKET_FAREWELL);
 }
 
 bool ir_channel_flush(struct ir_link *link)
@@ -134,7 +141,8 @@ bool ir_channel_flush(struct ir_link *link)
     while ((packet = channel->unposted) &&
            packet->header.sequence - channel->acknowledged < IR_WINDOW) {
         if (!packet->posted_at) {
-            if (post(link, &packet->header, IR_PACKET_RECORDS, packet->length, packet->sum))
+            if (post(link, &link->lanes[channel->lane], &packet->header, IR_PACKET_RECORDS,
+                     packet->length, packet->sum))
                 return false;
             packet->posted_at = link->device->now;
             if (packet->header.sequence == channel->next_new)
@@ -143,7 +151,7 @@ bool ir_channel_flush(struct ir_link *link)
         channel->unposted = TAILQ_NEXT(packet, in_queue);
     }
     if (channel->receipt_due && channel->receipt_due <= link->device->now)
-        return !ir_channel_send_bare(link, IR_PACKET_RECEIPT);
+        return !post_bare(link, channel->receipt_lane, IR_PACKET_RECEIPT);
     return true;
 }
 
@@ -154,11 +162,6 @@ void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receip
 
     if (advance > channel->next_new - channel->acknowledged) /* overtaken by a later one */
         return;
-    if (receipt->landed > link->peer_landed) {
-        link->peer_landed = receipt->landed;
-        if (!link->straggler)
-            ir_link_writes_advanced(link);
-    }
     if (!advance) {
         channel->peer_holds |= receipt->held;
         return;
@@ -194,6 +197,12 @@ void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned lane)
     ir_link_dirty(link);
 }
 
+void ir_channel_move(struct ir_link *link, unsigned lane)
+{
+    link->channel.lane = lane;
+    ir_channel_resend(link, IR_NEVER, lane);
+}
+
 static void act_on(struct ir_link *link, const struct ir_header *header, size_t length)
 {
     const char *end = (const char *)header + length;
@@ -202,7 +211,7 @@ static void act_on(struct ir_link *link, const struct ir_header *header, size_t 
     link->channel.receipt.held >>= 1;
     for (const char *at = (const char *)(header + 1); at < end && !link->failure;) {
         const struct ir_record *record = (const struct ir_record *)at;
-        ir_on_record(link, record);
+        ir_link_on_record(link, record);
         at += ir_record_span(record);
     }
 }
@@ -265,18 +274,21 @@ static void on_records(struct ir_link *link, const struct ir_header *header, siz
     }
 }
 
-void ir_on_header(struct ir_device *device, unsigned rail, const struct ir_header *header,
-                  size_t length)
+void ir_on_header(struct ir_device *device, const struct ir_header *header, size_t length)
 {
     struct ir_link *link = ir_ids_find(&device->link_ids, header->to ^ device->token);
 
     if (!link || !link->peer_id || link->failure)
         return;
+    const struct ir_lane *lane = ir_lane_named(link, header->lane);
+    if (!lane)
+        return;
     if (!link->established)
-        ir_link_establish(link, rail); /* lane i is on rail i, for every rail */
+        ir_link_establish(link, lane);
     ir_channel_on_receipt(link, &header->receipt);
     if (header->prefix.type == IR_PACKET_RECORDS) {
-        device->usual_rail = rail;
+        device->usual_rail = lane->local;
+        link->channel.receipt_lane = lane->number;
         on_records(link, header, length);
     } else if (header->prefix.type == IR_PACKET_FAREWELL) {
         ir_link_fail(link, IR_REMOTE, "has shut down");

@@ -184,20 +184,10 @@ static void on_comm_record(struct ir_link *link, const struct ir_record *record)
 
 void ir_on_record(struct ir_link *link, const struct ir_record *record)
 {
-    switch (record->type) {
-    case IR_RECORD_CONNECT:
+    if (record->type == IR_RECORD_CONNECT)
         ir_on_connect(link, (const struct ir_value_record *)record);
-        break;
-    case IR_RECORD_OUT_PORT:
-    case IR_RECORD_IN_PORT:
-        ir_lane_on_port(link, (const struct ir_port_record *)record);
-        break;
-    case IR_RECORD_FENCE:
-        ir_lane_on_fence(link, (const struct ir_value_record *)record);
-        break;
-    default:
+    else
         on_comm_record(link, record);
-    }
 }
 
 void ir_on_link_lost(struct ir_link *link)

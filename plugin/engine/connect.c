@@ -22,7 +22,7 @@ static void write_handle(const struct ir_listener *listener, void *out)
 
     memcpy(handle.host, device->engine->identity.host, sizeof(handle.host));
     for (unsigned rail = 0; rail < ir_min(device->rail_count, IR_HANDLE_RAILS); rail++)
-        handle.control[rail] = device->rails[rail].ports[IR_CONTROL]->address;
+        handle.control[rail] = ir_port_address(device, rail, IR_CONTROL);
     ir_wire_seal_handle(&handle);
     memcpy(out, &handle, sizeof(handle));
 }
@@ -103,7 +103,7 @@ ir_status ir_send_refusals(struct ir_link *link, struct ir_lane *lane)
                                      .listener = comm->listener,
                                      .from = device->engine->identity};
         ir_wire_seal(&refusal.prefix, device->policy->wire_version, IR_PACKET_REFUSAL, 0);
-        ir_status status = ir_lane_send(link, lane, &refusal, sizeof(refusal));
+        ir_status status = ir_lane_send(link, lane, lane->outward, &refusal, sizeof(refusal));
         if (status)
             return status;
     }
@@ -144,9 +144,8 @@ static ir_status dial(struct ir_device *device, const struct ir_handle *handle,
     link->peer_version = handle->version;
     link->peer.pid = handle->pid;
     memcpy(link->peer.host, handle->host, sizeof(handle->host));
-    for (unsigned i = 0; i < link->lane_count; i++)
-        if (link->lanes[i].remote < IR_HANDLE_RAILS)
-            link->lanes[i].addresses[IR_CONTROL] = handle->control[link->lanes[i].remote];
+    for (unsigned rail = 0; rail < ir_min(handle->rails, IR_HANDLE_RAILS); rail++)
+        ir_link_set_control(link, rail, &handle->control[rail]);
     *out = link;
     return IR_OK;
 }

@@ -49,9 +49,10 @@ static void init_tables(struct ir_device *device)
 static void free_device(struct ir_device *device)
 {
     for (unsigned rail = 0; rail < device->rail_count; rail++)
-        for (int role = 0; role < IR_ROLES; role++)
-            if (device->rails[rail].ports[role])
-                device->ops->close_port(device->rails[rail].ports[role]);
+        for (int port = 0; port < IR_PORTS; port++)
+            if (device->rails[rail].ports[port])
+                device->ops->close_port(device->rails[rail].ports[port]);
+    free(device->trial_memory);
     for (int kind = 0; kind < IR_POOLS; kind++)
         ir_pool_destroy(&device->pools[kind]);
     ir_ids_destroy(&device->link_ids);
@@ -61,14 +62,24 @@ static void free_device(struct ir_device *device)
     free(device);
 }
 
-static ir_status open_rail(struct ir_device *device, size_t nic, struct ir_cause *why)
+/* A NIC that has failed since init is a rail that is down, as long as another is not. */
+static ir_status open_rails(struct ir_device *device, const size_t *nics, unsigned count,
+                            struct ir_cause *why)
 {
-    unsigned index = device->rail_count++;
-    struct ir_rail *rail = &device->rails[index];
+    unsigned opened = 0;
 
-    *rail = (struct ir_rail){.nic = nic, .epochs = {1, 1, 1}};
-    TAILQ_INIT(&rail->writes);
-    return ir_open_port(device, index, IR_CONTROL, &rail->ports[IR_CONTROL], why);
+    while (device->rail_count < count) {
+        unsigned index = device->rail_count++;
+        struct ir_rail *rail = &device->rails[index];
+        *rail = (struct ir_rail){.nic = nics[index], .epochs = {1, 1, 1}};
+        TAILQ_INIT(&rail->writes);
+
+        ir_status status = ir_open_port(device, index, IR_CONTROL, &rail->ports[IR_CONTROL], why);
+        if (status && status != IR_FABRIC)
+            return status;
+        opened += !status;
+    }
+    return opened ? IR_OK : IR_FABRIC;
 }
 
 ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nics, unsigned rails,
@@ -76,7 +87,6 @@ ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nic
 {
     struct ir_fabric *fabric = engine->fabric;
     struct ir_device *device = malloc(sizeof(*device));
-    ir_status status = IR_OK;
 
     if (!device)
         return ir_no_memory(why);
@@ -95,8 +105,8 @@ ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nic
     };
     init_pools(device);
     init_tables(device);
-    for (unsigned rail = 0; rail < rails && !status; rail++)
-        status = open_rail(device, nics[rail], why);
+
+    ir_status status = open_rails(device, nics, rails, why);
     if (status) {
         free_device(device);
         return status;
@@ -114,7 +124,7 @@ void ir_device_close(struct ir_device *device)
     /* A farewell may be lost, and then the peer finds out by its timeout. */
     TAILQ_FOREACH(link, &device->links, in_all)
         if (link->established && !link->failure)
-            ir_channel_send_bare(link, IR_PACKET_FAREWELL);
+            ir_channel_say_farewell(link);
     TAILQ_FOREACH_SAFE(link, &device->links, in_all, next)
         ir_link_free(link);
 

@@ -25,17 +25,29 @@ struct ir_engine {
     atomic_uint device_count;
 };
 
+enum {
+    IR_SPARE = IR_ROLES, /* a second control port, for lanes whose connection is stuck */
+    IR_PORTS,
+};
+
 struct ir_rail {
     size_t nic;
-    struct ir_port *ports[IR_ROLES]; /* data ports open on demand, also after a fence */
+    struct ir_port *ports[IR_PORTS]; /* any may be NULL: data ports open on demand */
     uint64_t epochs[IR_ROLES];       /* every earlier one is closed; this one may not be open yet */
     TAILQ_HEAD(, ir_write) writes;   /* that the out port holds */
+    struct ir_region *trial_regions[IR_ROLES];
+    bool shut[IR_ROLES]; /* a data port would not open, and it is too soon to try again */
     bool fence_asked;
     bool out_wanted;        /* a write was refused, so the out port needs polling */
     uint64_t spent_since;   /* of the out port, or 0 */
     uint64_t jammed_at;     /* when it last refused a write, having long refused that lane's */
+    uint64_t released_at;   /* when it last finished one */
     uint64_t warm_until;    /* the control port is polled on every call until then */
     uint64_t replace_after; /* for a control port whose successor would not open */
+    uint64_t spare_tried;   /* when a spare port was last opened, or would not be */
+    unsigned spare_users;   /* lanes */
+    uint64_t quota;         /* of warnings */
+    uint64_t landed;        /* stripes, ever */
     uint64_t bytes_sent, bytes_received;
 };
 
@@ -86,12 +98,22 @@ struct ir_device {
     size_t flying; /* stripes admitted, on all links */
     bool draining; /* an out port is spent, so no more are admitted */
     struct ir_cached *cache;
+    char *trial_memory;
     struct ir_pool pools[IR_POOLS];
 };
 
 static inline const char *ir_rail_name(const struct ir_device *device, unsigned rail)
 {
     return device->engine->nics[device->rails[rail].nic].name;
+}
+
+/* Empty unless that port is open. */
+static inline struct ir_address ir_port_address(const struct ir_device *device, unsigned rail,
+                                                unsigned which)
+{
+    const struct ir_port *port = device->rails[rail].ports[which];
+
+    return port ? port->address : (struct ir_address){0};
 }
 
 /* For a data port, or a step of setting one up, that has failed. */
@@ -113,7 +135,7 @@ void ir_close_out_port(struct ir_device *device, unsigned rail);
 void ir_tend_ports(struct ir_device *device);
 
 /* progress.c */
-size_t ir_poll_port(struct ir_device *device, unsigned rail, enum ir_role role);
+size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which);
 /* Posts what is ready. */
 void ir_flush(struct ir_device *device);
 /* For NCCL's threads: flushes, then polls the ports with work. What that brings is left to flush.

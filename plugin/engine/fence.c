@@ -9,15 +9,12 @@
 static void close_port(struct ir_device *device, unsigned index, enum ir_role role)
 {
     struct ir_rail *rail = &device->rails[index];
-    struct ir_link *link;
 
     device->ops->close_port(rail->ports[role]);
     rail->ports[role] = NULL;
+    rail->trial_regions[role] = NULL;
     rail->epochs[role]++;
-    TAILQ_FOREACH(link, &device->links, in_all)
-        for (unsigned i = 0; i < link->lane_count; i++)
-            if (link->lanes[i].local == index)
-                link->lanes[i].peers[role] = NULL;
+    ir_lanes_forget_port(device, index, role);
     if (role != IR_CONTROL) {
         ir_cache_forget_port(device, index, role);
         device->stamp++;
@@ -40,14 +37,12 @@ void ir_close_out_port(struct ir_device *device, unsigned rail)
     device->rails[rail].spent_since = 0;
     ir_writes_forget_rail(device, rail);
     TAILQ_FOREACH(link, &device->links, in_all)
-        for (unsigned i = 0; i < link->lane_count; i++)
-            if (link->lanes[i].local == rail)
-                ir_outbounds_doubt(link, IR_BIT(i), false);
+        ir_outbounds_doubt(link, ir_lanes_from(link, rail));
 }
 
-static enum ir_port_health health_of(const struct ir_rail *rail, enum ir_role role)
+static enum ir_port_health health_of(const struct ir_rail *rail, unsigned which)
 {
-    return rail->ports[role] ? rail->ports[role]->health : IR_PORT_SOUND;
+    return rail->ports[which] ? rail->ports[which]->health : IR_PORT_SOUND;
 }
 
 static bool in_port_must_go(const struct ir_device *device, const struct ir_rail *rail)
@@ -84,7 +79,7 @@ static bool control_port_must_go(const struct ir_device *device, const struct ir
 {
     enum ir_port_health health = health_of(rail, IR_CONTROL);
 
-    return health == IR_PORT_BROKEN ||
+    return !rail->ports[IR_CONTROL] || health == IR_PORT_BROKEN ||
            (health == IR_PORT_SPENT && !device->link_ids.count && !device->listener_ids.count);
 }
 
@@ -98,16 +93,21 @@ static void replace_control_port(struct ir_device *device, unsigned index)
     if (device->now < rail->replace_after)
         return;
     if (ir_open_port(device, index, IR_CONTROL, &successor, &why)) {
+        if (!rail->replace_after)
+            ir_warn(device->engine->log, "%s; trying again from time to time", why.text);
         rail->replace_after = device->now + device->policy->reopen_period;
-        ir_warn(device->engine->log, "%s", why.text);
         return;
     }
-    close_port(device, index, IR_CONTROL);
+    if (rail->ports[IR_CONTROL])
+        close_port(device, index, IR_CONTROL);
+    rail->replace_after = 0;
     rail->ports[IR_CONTROL] = successor;
     device->roster++;
     TAILQ_FOREACH(link, &device->links, in_all) {
+        IR_EACH_BIT(i, ir_lanes_from(link, index))
+            link->lanes[i].outward_since = device->now;
+        ir_link_ping(link, link->sets.playing & ir_lanes_from(link, index));
         ir_link_probe(link);
-        ir_link_time(link);
     }
 }
 
@@ -121,6 +121,8 @@ void ir_tend_ports(struct ir_device *device)
 
         if (control_port_must_go(device, rail))
             replace_control_port(device, index);
+        if (rail->ports[IR_SPARE] && (!rail->spare_users || health_of(rail, IR_SPARE)))
+            ir_close_spare(device, index);
         if ((!in && !out) || !ir_try_lock(&device->memory_lock))
             continue;
         if (in)

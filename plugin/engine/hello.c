@@ -5,21 +5,13 @@
  * Either end may drop a link without the other knowing. So a link is bound to the first id that it
  * hears from the other end, for good, and a hello from a later link of that device supersedes it.
  */
-#include "plugin/engine/link.h"
+#include "plugin/engine/transfer.h"
 
 enum {
     CONTACT_TRIES = 3
 };
 
-void ir_link_probe(struct ir_link *link)
-{
-    for (unsigned i = 0; i < link->lane_count; i++)
-        link->lanes[i].ping_owed = link->lanes[i].addresses[IR_CONTROL].length != 0;
-    link->last_probe = link->device->now;
-    ir_link_dirty(link);
-}
-
-static ir_status send_hello(struct ir_link *link, struct ir_lane *lane)
+static struct ir_hello describe_link(const struct ir_link *link, const struct ir_lane *lane)
 {
     const struct ir_device *device = link->device;
     struct ir_hello hello = {
@@ -31,64 +23,125 @@ static ir_status send_hello(struct ir_link *link, struct ir_lane *lane)
         .first_count = device->policy->first_count,
         .roster = device->roster,
         .roster_seen = link->peer_roster,
-        .ping = lane->ping_owed ? device->now : 0,
-        .pong = lane->pong_owed,
+        .mute = link->sets.mute,
         .receipt = link->channel.receipt,
         .from = device->engine->identity,
         .max_packet = (uint32_t)device->fabric->caps.max_packet,
         .small_bytes = (uint32_t)device->policy->small_bytes,
         .rails = device->rail_count,
-        .lane = (uint32_t)(lane - link->lanes),
+        .lane = lane->number,
     };
 
-    for (unsigned rail = 0; rail < device->rail_count; rail++)
-        hello.control[rail] = device->rails[rail].ports[IR_CONTROL]->address;
-    ir_wire_seal(&hello.prefix, device->policy->wire_version, IR_PACKET_HELLO, 0);
-    return ir_lane_send(link, lane, &hello, sizeof(hello));
+    for (unsigned rail = 0; rail < device->rail_count; rail++) {
+        hello.control[rail] = ir_port_address(device, rail, IR_CONTROL);
+        hello.landed[rail] = (struct ir_tally){link->landed[rail], device->rails[rail].landed};
+    }
+    return hello;
 }
 
-bool ir_hello_flush(struct ir_link *link)
+static ir_status send_hello(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind route,
+                            struct ir_hello *hello)
 {
-    bool foreign = link->peer_version != link->device->policy->wire_version;
-    unsigned tried = 0, refused = 0, failed = 0;
+    ir_wire_seal(&hello->prefix, link->device->policy->wire_version, IR_PACKET_HELLO, 0);
+    return ir_lane_send(link, lane, route, hello, sizeof(*hello));
+}
+
+static ir_status send_ping(struct ir_link *link, struct ir_lane *lane)
+{
+    if (link->peer_version != link->device->policy->wire_version)
+        return ir_send_refusals(link, lane);
+
+    struct ir_hello hello = describe_link(link, lane);
+    hello.ping = link->device->now;
+    hello.slot = ir_stall_question(link);
+    hello.source = ir_port_address(link->device, lane->local, lane->outward);
+    return send_hello(link, lane, lane->outward, &hello);
+}
+
+/* An answer that is long refused is dropped: the peer will ask again if it is there. */
+static bool settle_pong(struct ir_link *link, struct ir_lane *lane)
+{
+    const struct ir_device *device = link->device;
+    struct ir_hello hello = describe_link(link, lane);
+
+    hello.pong = lane->peer_ping;
+    hello.slot = lane->peer_question;
+    hello.stripes = ir_inbound_stripes(link, hello.slot);
+
+    ir_status status = send_hello(link, lane, lane->back, &hello);
+    if (!status)
+        ir_channel_receipt_sent(&link->channel);
+    return status != IR_AGAIN || device->now - lane->pinged_at >= device->policy->stuck_after;
+}
+
+/* As against a path that is down, which may be mended. */
+static bool is_hopeless(const struct ir_link *link, const struct ir_lane *lane, ir_status status)
+{
+    return status != IR_FABRIC || (link->device->rails[lane->local].ports[lane->outward] &&
+                                   !lane->routes[lane->outward].peer);
+}
+
+static void flush_pings(struct ir_link *link)
+{
+    uint64_t owed = link->sets.pings_owed, hopeless = 0, addressed = 0;
     ir_status failure = IR_OK;
 
-    for (unsigned i = 0; i < link->lane_count; i++) {
-        struct ir_lane *lane = &link->lanes[i];
-        if (!lane->ping_owed && !lane->pong_owed)
-            continue;
-        ir_status status = foreign ? ir_send_refusals(link, lane) : send_hello(link, lane);
-        tried++;
-        if (status == IR_AGAIN) {
-            refused++;
-            continue;
-        }
-        lane->ping_owed = false;
-        lane->pong_owed = 0;
-        if (status) {
-            failed++;
+    IR_EACH_BIT(i, owed) {
+        ir_status status = send_ping(link, &link->lanes[i]);
+        if (status != IR_AGAIN)
+            link->sets.pings_owed &= ~IR_BIT(i);
+        if (status > IR_AGAIN && is_hopeless(link, &link->lanes[i], status)) {
+            hopeless |= IR_BIT(i);
             failure = status;
         }
     }
+    if (link->peer_id || !hopeless)
+        return;
     /* A first contact that no lane can even post is not worth waiting out. */
-    if (!link->peer_id && !foreign && failed >= ir_min(link->lane_count, IR_HANDLE_RAILS) &&
-        failed == tried && ++link->failed_contacts == CONTACT_TRIES)
+    IR_EACH_BIT(i, link->sets.straight)
+        if (link->lanes[i].routes[IR_ROUTE_CONTROL].address.length)
+            addressed |= IR_BIT(i);
+    if (!(addressed & ~hopeless) && ++link->failed_contacts == CONTACT_TRIES)
         ir_link_fail(link, failure, "cannot be reached");
-    return !refused;
 }
 
+/* A lane that may be down can refuse for hours, so its pings are left to the link's timer. */
+bool ir_hello_flush(struct ir_link *link)
+{
+    struct ir_lane_sets *sets = &link->sets;
+
+    IR_EACH_BIT(i, sets->pongs_owed)
+        if (settle_pong(link, &link->lanes[i]))
+            sets->pongs_owed &= ~IR_BIT(i);
+    if (sets->pings_owed)
+        flush_pings(link);
+    return !sets->pongs_owed && !(sets->pings_owed & sets->answering);
+}
+
+void ir_link_set_control(struct ir_link *link, unsigned rail, const struct ir_address *address)
+{
+    IR_EACH_BIT(i, ir_lanes_to(link, rail)) {
+        struct ir_lane *lane = &link->lanes[i];
+        if (ir_same_address(address, &lane->routes[IR_ROUTE_CONTROL].address))
+            continue;
+        ir_lane_set_address(link, lane, IR_ROUTE_CONTROL, address);
+        ir_lane_set_address(link, lane, IR_ROUTE_SPARE, address);
+        lane->outward_since = link->device->now;
+        if (link->established)
+            ir_link_ping(link, IR_BIT(i) & link->sets.playing);
+    }
+}
+
+/* A rail that has lost its port keeps its last address, which does no harm. */
 static void learn_roster(struct ir_link *link, const struct ir_hello *hello)
 {
     if (hello->roster <= link->peer_roster)
         return;
     link->peer = hello->from;
     link->peer_roster = hello->roster;
-    for (unsigned i = 0; i < link->lane_count; i++) {
-        struct ir_lane *lane = &link->lanes[i];
-        const struct ir_address *address = &hello->control[lane->remote];
-        if (!ir_same_address(address, &lane->addresses[IR_CONTROL]))
-            ir_lane_set_address(link, lane, IR_CONTROL, address);
-    }
+    for (unsigned rail = 0; rail < link->peer_rails; rail++)
+        if (hello->control[rail].length)
+            ir_link_set_control(link, rail, &hello->control[rail]);
 }
 
 static void bind_to_peer(struct ir_link *link, const struct ir_hello *hello)
@@ -125,14 +178,17 @@ static struct ir_link *link_for(struct ir_device *device, const struct ir_hello 
     return link;
 }
 
-void ir_link_establish(struct ir_link *link, unsigned lane)
+/* Probing every lane now finds any that is down, and connects the others before they are needed. */
+void ir_link_establish(struct ir_link *link, const struct ir_lane *lane)
 {
     const struct ir_device *device = link->device;
 
     link->established = true;
-    link->channel.lane = lane;
+    link->channel.lane = link->channel.receipt_lane = lane->number;
     link->unanswered_since = 0;
     *link->cause.text = '\0';
+    link->complainant = NULL;
+    ir_link_ping(link, link->sets.straight & ~IR_BIT(lane->number));
     ir_link_dirty(link);
     if (link->peer_rails != device->rail_count)
         ir_warn(
@@ -141,36 +197,50 @@ void ir_link_establish(struct ir_link *link, unsigned lane)
             ir_name_peer(&link->peer).text, link->peer_rails, device->rail_count);
 }
 
+static void owe_pong(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *ping)
+{
+    if (ping->ping < lane->peer_ping) /* overtaken, and perhaps from a port that is gone */
+        return;
+    lane->peer_ping = ping->ping;
+    lane->peer_question = ping->slot;
+    lane->pinged_at = link->device->now;
+    lane->back = IR_ROUTE_CONTROL;
+    if (!ir_same_address(&ping->source, &lane->routes[IR_ROUTE_CONTROL].address)) {
+        ir_lane_set_address(link, lane, IR_ROUTE_BACK, &ping->source);
+        lane->back = IR_ROUTE_BACK;
+    }
+    link->sets.pongs_owed |= IR_BIT(lane->number);
+    ir_link_dirty(link);
+}
+
 void ir_on_hello(struct ir_device *device, const struct ir_hello *hello)
 {
     struct ir_link *link = hello->to_device == device->token ? link_for(device, hello) : NULL;
 
     if (!link)
         return;
-    struct ir_lane *lane = &link->lanes[hello->lane];
+    struct ir_lane *lane = ir_lane_named(link, hello->lane);
     bool names_us = hello->to_link == link->id;
 
     learn_roster(link, hello);
     if (!link->peer_id && (names_us || !hello->to_link))
         bind_to_peer(link, hello);
-    if (hello->ping) {
-        lane->pong_owed = hello->ping;
-        lane->ping_owed |= !names_us;
-        ir_link_dirty(link);
-    }
-    if (!names_us)
+    if (hello->ping)
+        owe_pong(link, lane, hello);
+    if (!names_us) {
+        if (hello->ping)
+            ir_link_ping(link, IR_BIT(lane->number));
         return;
+    }
 
     if (!link->established)
-        ir_link_establish(link, hello->lane);
+        ir_link_establish(link, lane);
     if (hello->roster_seen > link->roster_seen) {
         link->roster_seen = hello->roster_seen;
         link->unanswered_since = 0;
     }
     ir_channel_on_receipt(link, &hello->receipt);
-    if (hello->pong > link->last_pong && hello->pong <= device->now) {
-        link->last_pong = hello->pong;
-        ir_link_heard(link);
-        ir_channel_resend(link, hello->pong, hello->lane);
-    }
+    ir_on_peer_mute(link, hello->mute);
+    if (hello->pong)
+        ir_on_answer(link, lane, hello);
 }

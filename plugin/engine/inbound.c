@@ -12,6 +12,11 @@ static unsigned registered_rails(const struct ir_inbound *inbound)
     return rails;
 }
 
+static unsigned failed_rails(const struct ir_inbound *inbound)
+{
+    return inbound->room ? inbound->memory->cached->failed : 0;
+}
+
 ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, struct ir_cause *why)
 {
     struct ir_device *device = link->device;
@@ -21,6 +26,7 @@ ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, st
         return status;
     inbound->link = link;
     inbound->rails = registered_rails(inbound);
+    inbound->failed = failed_rails(inbound);
     TAILQ_INSERT_TAIL(&device->inbounds, inbound, in_device);
     ir_lanes_announce(link, IR_IN); /* a comm on another link may have reopened the ports */
     return IR_OK;
@@ -28,10 +34,14 @@ ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, st
 
 bool ir_inbound_widen(struct ir_inbound *inbound)
 {
-    unsigned added = inbound->link ? registered_rails(inbound) & ~inbound->rails : 0;
+    if (!inbound->link)
+        return false;
+    unsigned added = registered_rails(inbound) & ~inbound->rails;
+    bool changed = added || inbound->failed != failed_rails(inbound);
 
     inbound->rails |= added;
-    return added;
+    inbound->failed = failed_rails(inbound);
+    return changed;
 }
 
 void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant)
@@ -40,7 +50,8 @@ void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_recor
 
     grant->head.length = (uint16_t)ir_grant_length(device->rail_count);
     grant->head.detail = (uint8_t)inbound->rails;
-    grant->slot = (uint32_t)inbound->slot;
+    grant->coming = ir_first_bits(device->rail_count) & ~inbound->rails & ~inbound->failed;
+    grant->slot = inbound->slot;
     grant->room = inbound->room;
     grant->landed = inbound->landed;
     for (unsigned rail = 0; rail < device->rail_count; rail++) {
@@ -78,11 +89,23 @@ void ir_inbounds_on_fence(struct ir_device *device, unsigned rail)
     }
 }
 
-void ir_on_landed(struct ir_device *device, uint32_t data, size_t length)
+uint64_t ir_inbound_stripes(const struct ir_link *link, uint64_t slot)
+{
+    const struct ir_inbound *inbound = ir_ids_find(&link->device->slots, slot);
+
+    return inbound && inbound->link == link ? inbound->landed : UINT64_MAX;
+}
+
+void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t length)
 {
     struct ir_stripe_id stripe = ir_unpack_stripe(data);
     struct ir_inbound *inbound = ir_ids_at(&device->slots, stripe.slot);
 
+    device->rails[rail].landed++;
+    if (ir_trial_rail(stripe) < IR_MAX_RAILS) {
+        ir_trial_on_landed(device, rail, stripe);
+        return;
+    }
     if (!inbound || !inbound->link)
         return;
     if (!inbound->stripes)
@@ -94,7 +117,7 @@ void ir_on_landed(struct ir_device *device, uint32_t data, size_t length)
     }
     inbound->landed |= IR_BIT(stripe.index);
     inbound->bytes += length;
-    inbound->link->channel.receipt.landed++;
+    inbound->link->landed[rail]++;
     if (inbound->landed == ir_first_bits(inbound->stripes) && !inbound->link->failure)
         ir_on_inbound_filled(inbound);
 }

@@ -26,18 +26,6 @@ struct ir_link *ir_link_find(struct ir_device *device, uint64_t peer_token)
     return link;
 }
 
-/* With unequal counts the shorter side's rails serve several lanes, so that every rail has one. */
-static void pair_rails(struct ir_link *link)
-{
-    link->lane_count = ir_max(link->device->rail_count, link->peer_rails);
-    for (unsigned i = 0; i < link->lane_count; i++) {
-        link->lanes[i].local = i % link->device->rail_count;
-        link->lanes[i].remote = i % link->peer_rails;
-    }
-    link->schedule.lanes = link->lane_count;
-    link->schedule.memory = link->device->policy->rate_memory;
-}
-
 static ir_status enter_tables(struct ir_link *link, struct ir_cause *why)
 {
     struct ir_device *device = link->device;
@@ -58,7 +46,9 @@ static ir_status enter_tables(struct ir_link *link, struct ir_cause *why)
 ir_status ir_link_create(struct ir_device *device, uint64_t peer_token, unsigned peer_rails,
                          struct ir_link **out, struct ir_cause *why)
 {
-    struct ir_link *link = calloc(1, sizeof(*link));
+    unsigned lanes = device->rail_count * peer_rails;
+    struct ir_link *link =
+        calloc(1, sizeof(*link) + lanes * (sizeof(*link->lanes) + sizeof(*link->schedule.load)));
 
     if (!link)
         return ir_no_memory(why);
@@ -67,10 +57,12 @@ ir_status ir_link_create(struct ir_device *device, uint64_t peer_token, unsigned
     link->peer_token = peer_token;
     link->peer_rails = peer_rails;
     link->peer_version = device->policy->wire_version;
-    link->patience = device->policy->patience;
     /* Until the peer has said what it takes: any peer takes a hello. */
     link->max_packet = sizeof(struct ir_hello);
-    pair_rails(link);
+    link->lane_count = lanes;
+    link->schedule.load = (struct ir_lane_load *)&link->lanes[lanes];
+    link->schedule.memory = device->policy->rate_memory;
+    ir_lanes_init(link);
     ir_channel_init(&link->channel, device->policy->first_count);
     TAILQ_INIT(&link->comms);
     TAILQ_INIT(&link->outbounds);
@@ -111,6 +103,7 @@ void ir_link_fail(struct ir_link *link, ir_status status, const char *format, ..
                   complaint.text);
 
     link->failure = status;
+    link->complainant = NULL;
     HASH_DEL(link->device->links_by_token, link);
     ir_link_dirty(link);
 }
@@ -131,9 +124,11 @@ void ir_link_free(struct ir_link *link)
     ir_on_link_lost(link);
     ir_writes_forget_link(link);
     ir_channel_clear(link);
-    for (unsigned i = 0; i < link->lane_count; i++)
-        for (int role = 0; role < IR_ROLES; role++)
-            ir_lane_set_address(link, &link->lanes[i], role, &(struct ir_address){0});
+    for (unsigned i = 0; i < link->lane_count; i++) {
+        for (int kind = 0; kind < IR_ROUTES; kind++)
+            ir_lane_drop_route(link, &link->lanes[i], kind);
+        ir_lane_leave_spare(link, &link->lanes[i]);
+    }
 
     IR_DELIST(&device->dirty_links, link, in_dirty);
     IR_DELIST(&device->timed_links, link, in_timed);
@@ -156,4 +151,34 @@ void ir_link_flush(struct ir_link *link)
     }
     if (settled && !link->failure)
         IR_DELIST(&link->device->dirty_links, link, in_dirty);
+}
+
+static void on_lane_record(struct ir_link *link, const struct ir_record *record)
+{
+    struct ir_lane *lane = ir_lane_named(link, record->subject);
+
+    if (!lane)
+        ir_link_fail(link, IR_REMOTE, "broke the protocol: it named a lane that does not exist");
+    else if (record->type == IR_RECORD_OUT_PORT || record->type == IR_RECORD_IN_PORT)
+        ir_lane_on_port(link, lane, (const struct ir_port_record *)record);
+    else
+        ir_trial_on_record(link, lane, record);
+}
+
+void ir_link_on_record(struct ir_link *link, const struct ir_record *record)
+{
+    switch (record->type) {
+    case IR_RECORD_OUT_PORT:
+    case IR_RECORD_IN_PORT:
+    case IR_RECORD_TRIAL_WANTED:
+    case IR_RECORD_TRIAL_WINDOW:
+    case IR_RECORD_TRIAL_LANDED:
+        on_lane_record(link, record);
+        break;
+    case IR_RECORD_FENCE:
+        ir_lane_on_fence(link, (const struct ir_value_record *)record);
+        break;
+    default:
+        ir_on_record(link, record);
+    }
 }

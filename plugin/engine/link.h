@@ -6,41 +6,12 @@
 #ifndef IR_ENGINE_LINK_H
 #define IR_ENGINE_LINK_H
 
-#include "plugin/engine/device.h"
+#include "plugin/engine/lane.h"
 #include "plugin/engine/schedule.h"
 
 #define IR_OTHER_VERSION                                                                           \
     "speaks wire version %u and this process version %u; run one release of Ironrail on every "    \
     "rank"
-
-/* Spaces out posts to a peer that keeps refusing them. On sockets each try may be a connect. */
-struct ir_backoff {
-    uint64_t since; /* the first refusal in a row, or 0 */
-    uint64_t until;
-};
-
-/* One local rail paired with one remote rail. Both ends number lanes alike. */
-struct ir_lane {
-    unsigned local, remote;
-    /* The far end of each local port. Inserted on demand; gone when either port closes. */
-    struct ir_peer *peers[IR_ROLES];
-    struct ir_address addresses[IR_ROLES];
-    struct ir_backoff packet_backoff, write_backoff;
-    bool ping_owed;
-    uint64_t pong_owed;
-
-    /* As the writer. */
-    uint64_t out_announced; /* epochs: ours, as told to the peer ... */
-    uint64_t out_confirmed; /* ... and as it has confirmed */
-    uint64_t peer_in;       /* its in port, at addresses[IR_OUT] */
-    uint64_t fence_asked;   /* the last of those that we asked it to close */
-    uint64_t suspected;     /* the last in which the lane itself was the reason */
-    uint64_t shunned_until;
-
-    /* As the target. */
-    uint64_t peer_out; /* its out port, at addresses[IR_IN] */
-    uint64_t told_in, told_out;
-};
 
 struct ir_packet {
     TAILQ_ENTRY(ir_packet) in_queue;
@@ -63,11 +34,34 @@ struct ir_channel {
 
     struct ir_packets held; /* came before their turn */
     struct ir_receipt receipt;
-    unsigned unreceipted; /* packets since the last receipt */
-    uint64_t receipt_due; /* or 0 */
+    unsigned unreceipted;  /* packets since the last receipt */
+    uint64_t receipt_due;  /* or 0 */
+    unsigned receipt_lane; /* that the last records came on */
 };
 
+static inline void ir_channel_receipt_sent(struct ir_channel *channel)
+{
+    channel->unreceipted = 0;
+    channel->receipt_due = 0;
+}
+
 TAILQ_HEAD(ir_outbounds, ir_outbound);
+
+/* What the writer knows of one of the peer's rails. */
+struct ir_far_rail {
+    uint64_t fence_asked; /* the last epoch of its in port that we asked it to close */
+    struct ir_tally landed;
+};
+
+/* See stall.c. */
+struct ir_stall {
+    struct ir_outbound *watched;
+    uint64_t age; /* how long writes have been owed with no progress */
+    uint64_t last_tick;
+    uint64_t overtaker; /* the first post of the latest transfer that has been filled */
+    struct ir_watch short_watch, long_watch;
+    unsigned attempts;
+};
 
 struct ir_link {
     struct ir_device *device;
@@ -84,8 +78,9 @@ struct ir_link {
     bool established;               /* each end knows the other's id */
     unsigned failed_contacts;       /* first hellos that no lane would post */
 
-    unsigned lane_count;
-    struct ir_lane lanes[IR_MAX_RAILS];
+    struct ir_lane_sets sets;
+    unsigned width; /* lanes to cut a message for */
+    struct ir_far_rail far[IR_MAX_RAILS];
     struct ir_channel channel;
 
     TAILQ_HEAD(, ir_comm) comms;
@@ -95,20 +90,37 @@ struct ir_link {
     struct ir_outbounds outbounds;
     struct ir_outbounds unsent; /* those with stripes to post */
     size_t flying;              /* stripes admitted and not yet acknowledged */
-    uint64_t posts, peer_landed;
-    /* One that a later outbound has overtaken. While there is one, only its progress counts. */
-    struct ir_outbound *straggler;
+    uint64_t posts;
+    bool writes;                   /* it has had memory to send from */
+    uint64_t landed[IR_MAX_RAILS]; /* the peer's stripes, ever */
+    struct ir_stall stall;
 
     /* Timers; 0 is "not running". */
     uint64_t silent_since, unanswered_since, idle_since;
-    uint64_t last_tick, last_probe, last_pong;
-    uint64_t stalled; /* how long writes have been owed with none landing */
-    uint64_t suspect_at, patience;
+    uint64_t deaf_since; /* the first probe since the last answer */
+    uint64_t last_probe, last_pong, last_round;
+    uint64_t troubled_since, next_search; /* for lanes that are down */
+    bool scouting;                        /* probes go on every lane, until a usual one answers */
+    bool silence_told;
 
     ir_status failure;     /* if set, the next flush frees the link and fails its comms */
     bool superseded;       /* the peer is there, but has forgotten this link */
     struct ir_cause cause; /* of the failure; until then, the provider's last complaint */
+    const struct ir_lane *complainant;
+
+    unsigned lane_count;
+    struct ir_lane lanes[]; /* followed by the schedule's loads */
 };
+
+static inline uint64_t ir_lanes_from(const struct ir_link *link, unsigned local)
+{
+    return ir_first_bits(link->peer_rails) << local * link->peer_rails;
+}
+
+static inline uint64_t ir_lanes_to(const struct ir_link *link, unsigned remote)
+{
+    return ir_first_bits(link->lane_count) / ir_first_bits(link->peer_rails) << remote;
+}
 
 static inline void ir_link_dirty(struct ir_link *link)
 {
@@ -129,31 +141,25 @@ void ir_link_fail(struct ir_link *link, ir_status status, const char *format, ..
 void ir_link_warn_of_loss(const struct ir_link *link);
 void ir_link_free(struct ir_link *link);
 void ir_link_flush(struct ir_link *link);
+void ir_link_on_record(struct ir_link *link, const struct ir_record *record);
 /* "host:pid", for messages. */
 struct ir_peer_name {
     char text[64];
 };
 struct ir_peer_name ir_name_peer(const struct ir_identity *peer);
 
-/* lane.c */
-/* Keeps what the provider said, to explain a timeout that may follow. */
-void ir_lane_complain(struct ir_link *link, const struct ir_lane *lane, const char *complaint);
-ir_status ir_lane_peer(struct ir_link *link, struct ir_lane *lane, enum ir_role role,
-                       struct ir_peer **peer);
-void ir_lane_set_address(struct ir_link *link, struct ir_lane *lane, enum ir_role role,
-                         const struct ir_address *address);
-ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, const void *packet,
-                       size_t length);
-void ir_backoff_note(struct ir_backoff *backoff, const struct ir_device *device, ir_status status);
-/* Tells the peer of data ports in this role that it does not know yet. */
-void ir_lanes_announce(struct ir_link *link, enum ir_role role);
-void ir_lane_on_port(struct ir_link *link, const struct ir_port_record *record);
-void ir_lane_ask_fence(struct ir_link *link, struct ir_lane *lane, uint64_t epoch);
-void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record);
+/* probe.c */
+void ir_link_ping(struct ir_link *link, uint64_t lanes);
+/* Pings every lane that may answer. */
+void ir_link_probe(struct ir_link *link);
+/* `late` is how long progress has been owed. Returns whether it has more to do. */
+bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t late);
+void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *answer);
+void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes);
 
 /* hello.c */
-void ir_link_probe(struct ir_link *link);
-void ir_link_establish(struct ir_link *link, unsigned lane);
+void ir_link_set_control(struct ir_link *link, unsigned rail, const struct ir_address *address);
+void ir_link_establish(struct ir_link *link, const struct ir_lane *lane);
 /* Returns false if a hello is still owed. */
 bool ir_hello_flush(struct ir_link *link);
 void ir_on_hello(struct ir_device *device, const struct ir_hello *hello);
@@ -169,17 +175,17 @@ void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64
                           uint64_t value);
 /* Returns false if the provider refused something. */
 bool ir_channel_flush(struct ir_link *link);
-ir_status ir_channel_send_bare(struct ir_link *link, enum ir_packet_type type);
+void ir_channel_say_farewell(struct ir_link *link);
 void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receipt);
 /* Whatever was posted before `probed_at`, and has not arrived, is posted again on `lane`. */
 void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned lane);
-void ir_on_header(struct ir_device *device, unsigned rail, const struct ir_header *header,
-                  size_t length);
+/* The same for all that has been posted. */
+void ir_channel_move(struct ir_link *link, unsigned lane);
+void ir_on_header(struct ir_device *device, const struct ir_header *header, size_t length);
 
 /* health.c */
 void ir_link_tick(struct ir_link *link);
 void ir_link_heard(struct ir_link *link);
-void ir_link_writes_advanced(struct ir_link *link);
 
 /* What the link's users provide. */
 void ir_on_record(struct ir_link *link, const struct ir_record *record);

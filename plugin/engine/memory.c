@@ -11,12 +11,12 @@ static ir_status ensure_port(struct ir_device *device, unsigned rail, enum ir_ro
     if (device->rails[rail].ports[role])
         return IR_OK;
     ir_status status = ir_open_port(device, rail, role, &port, why);
-    if (status)
-        return status;
     ir_lock(&device->lock);
-    device->rails[rail].ports[role] = port;
+    device->rails[rail].shut[role] = status;
+    if (!status)
+        device->rails[rail].ports[role] = port;
     ir_unlock(&device->lock);
-    return IR_OK;
+    return status;
 }
 
 static ir_status ensure_region(struct ir_device *device, struct ir_cached *cached, unsigned rail,
@@ -65,6 +65,33 @@ static ir_status find_or_add(struct ir_device *device, const struct ir_range *ra
     return IR_OK;
 }
 
+static void note_failures(struct ir_device *device, struct ir_cached *cached, unsigned failed)
+{
+    ir_lock(&device->lock);
+    cached->failed = failed;
+    if (failed)
+        ir_reopen_later(device);
+    ir_unlock(&device->lock);
+}
+
+/* A NIC that has failed is no error while another has not. A limit that is met is one. */
+static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
+                                struct ir_cause *why)
+{
+    unsigned failed = 0;
+
+    for (unsigned rail = 0; rail < device->rail_count; rail++) {
+        ir_status status = ensure_region(device, cached, rail, why);
+        if (status && (status != IR_FABRIC || device->rails[rail].ports[cached->range.role]))
+            return status;
+        failed |= (status != IR_OK) << rail;
+    }
+    if (failed == ir_first_bits(device->rail_count))
+        return IR_FABRIC;
+    note_failures(device, cached, failed);
+    return IR_OK;
+}
+
 ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
                        struct ir_cached **out, struct ir_cause *why)
 {
@@ -73,8 +100,7 @@ ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
 
     if (status)
         return status;
-    for (unsigned rail = 0; rail < device->rail_count && !status; rail++)
-        status = ensure_region(device, cached, rail, why);
+    status = register_first(device, cached, why);
     if (status) {
         ir_cache_put(device, cached);
         return status;
@@ -95,24 +121,33 @@ void ir_cache_put(struct ir_device *device, struct ir_cached *cached)
     free(cached);
 }
 
+/* Each comm would otherwise try the same dead port in turn. */
+static unsigned rails_not_worth_a_try(struct ir_device *device, const struct ir_cached *cached)
+{
+    unsigned rails = 0;
+
+    ir_lock(&device->lock);
+    IR_EACH_BIT(rail, cached->failed)
+        rails |= (unsigned)device->rails[rail].shut[cached->range.role] << rail;
+    ir_unlock(&device->lock);
+    return rails == ir_first_bits(device->rail_count) ? 0 : rails;
+}
+
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why)
 {
+    uint64_t all = ir_first_bits(device->rail_count);
+    unsigned failed = rails_not_worth_a_try(device, cached);
     ir_status failure = IR_OK;
-    unsigned failed = 0;
 
-    for (unsigned rail = 0; rail < device->rail_count; rail++) {
+    IR_EACH_BIT(rail, all & ~failed) {
         ir_status status = ensure_region(device, cached, rail, why);
         if (status) {
             failure = status;
-            failed++;
+            failed |= IR_BIT(rail);
         }
     }
-    ir_lock(&device->lock);
-    cached->incomplete = failed;
-    if (failed)
-        ir_reopen_later(device);
-    ir_unlock(&device->lock);
-    return failed == device->rail_count ? failure : IR_OK;
+    note_failures(device, cached, failed);
+    return failed == all ? failure : IR_OK;
 }
 
 void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role role)

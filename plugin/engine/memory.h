@@ -18,7 +18,7 @@ struct ir_cached {
     } range;
     size_t users;
     struct ir_region *regions[IR_MAX_RAILS]; /* NULL from a fence until it is renewed */
-    bool incomplete;                         /* the last renewal left some of them NULL */
+    unsigned failed;                         /* rails on which the last try left it NULL */
 };
 
 /* What one call of ir_register made. */

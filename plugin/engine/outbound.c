@@ -8,6 +8,7 @@ void ir_target_read(struct ir_target *target, const struct ir_grant_record *gran
 {
     target->slot = grant->slot;
     target->rails = grant->head.detail;
+    target->coming = grant->coming;
     memcpy(target->windows, grant->windows, rails * sizeof(*target->windows));
 }
 
@@ -17,6 +18,14 @@ void ir_outbound_resume(struct ir_outbound *outbound)
         return;
     IR_ENLIST(&outbound->link->unsent, outbound, in_unsent);
     ir_link_dirty(outbound->link);
+}
+
+void ir_outbounds_resume(struct ir_link *link)
+{
+    struct ir_outbound *outbound;
+
+    TAILQ_FOREACH(outbound, &link->outbounds, in_link)
+        ir_outbound_resume(outbound);
 }
 
 void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
@@ -29,7 +38,7 @@ void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
         .memory = span->memory,
         .data = span->data,
         .size = span->size,
-        .cut = ir_cut_message(span->size, link->lane_count, device->policy->stripe_bytes,
+        .cut = ir_cut_message(span->size, link->width, device->policy->stripe_bytes,
                               device->fabric->caps.split_bytes),
         .target = target,
     };
@@ -55,23 +64,15 @@ static bool admit(struct ir_outbound *outbound)
     return true;
 }
 
-static void note_progress(const struct ir_outbound *outbound)
-{
-    if (outbound->link->straggler != outbound)
-        return;
-    outbound->link->straggler = NULL;
-    ir_link_writes_advanced(outbound->link);
-}
-
 void ir_outbound_filled(const struct ir_outbound *outbound)
 {
     struct ir_link *link = outbound->link;
 
-    note_progress(outbound);
-    for (struct ir_outbound *older = TAILQ_FIRST(&link->outbounds);
-         older != outbound && !link->straggler; older = TAILQ_NEXT(older, in_link))
-        if (older->admitted && older->last_post < outbound->first_post)
-            link->straggler = older;
+    if (link->stall.watched == outbound || !link->stall.watched)
+        ir_stall_progress(link);
+    link->stall.overtaker = ir_max(link->stall.overtaker, outbound->first_post);
+    if (link->sets.blemished)
+        ir_lanes_clear_blemishes(link, ir_outbound_lanes(outbound, outbound->live));
 }
 
 static void return_credits(struct ir_outbound *outbound)
@@ -81,8 +82,7 @@ static void return_credits(struct ir_outbound *outbound)
     if (!outbound->admitted)
         return;
     outbound->admitted = false;
-    if (link->straggler == outbound)
-        link->straggler = NULL;
+    ir_stall_forget(outbound);
     link->flying -= outbound->cut.stripes;
     link->device->flying -= outbound->cut.stripes;
     if (!TAILQ_EMPTY(&link->unsent))
@@ -102,102 +102,90 @@ void ir_outbound_end(struct ir_outbound *outbound)
     outbound->link = NULL;
 }
 
-static void shun(struct ir_link *link, struct ir_lane *lane)
+static const struct ir_lane *lane_of(const struct ir_outbound *outbound, unsigned stripe)
 {
-    lane->shunned_until = link->device->now + link->device->policy->lane_shun;
+    return &outbound->link->lanes[outbound->lane_of[stripe]];
 }
 
+/* An attempt that went to a port that is still open may yet land, so it must not be repeated. */
 void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_record *grant)
 {
-    struct ir_link *link = outbound->link;
+    uint64_t fenced = 0;
 
-    for (unsigned i = 0; i < link->lane_count; i++) {
-        struct ir_lane *lane = &link->lanes[i];
-        uint64_t epoch = outbound->target->windows[lane->remote].epoch;
-        if (grant->windows[lane->remote].epoch == epoch)
-            continue;
-        uint64_t missing = outbound->live[i] & ~grant->landed;
-        if (missing && lane->suspected == epoch)
-            shun(link, lane);
-        outbound->unsent |= missing;
-        outbound->live[i] = 0;
+    IR_EACH_BIT(stripe, outbound->live) {
+        unsigned rail = lane_of(outbound, stripe)->remote;
+        if (grant->windows[rail].epoch != outbound->target->windows[rail].epoch)
+            fenced |= IR_BIT(stripe);
     }
-    ir_target_read(outbound->target, grant, link->peer_rails);
+    outbound->live &= ~fenced;
+    outbound->unsent |= fenced & ~grant->landed;
+    outbound->landed = grant->landed;
+    ir_target_read(outbound->target, grant, outbound->link->peer_rails);
     ir_outbound_resume(outbound);
 }
 
-unsigned ir_outbound_live_lanes(const struct ir_outbound *outbound)
+uint64_t ir_outbound_lanes(const struct ir_outbound *outbound, uint64_t live_stripes)
 {
-    unsigned lanes = 0;
+    uint64_t lanes = 0;
 
-    for (unsigned i = 0; i < outbound->link->lane_count; i++)
-        if (outbound->live[i])
-            lanes |= IR_BIT(i);
+    IR_EACH_BIT(stripe, live_stripes)
+        lanes |= IR_BIT(outbound->lane_of[stripe]);
     return lanes;
 }
 
-void ir_outbounds_doubt(struct ir_link *link, unsigned lanes, bool suspected)
+bool ir_outbounds_doubt(struct ir_link *link, uint64_t lanes)
 {
     struct ir_outbound *outbound;
+    bool any = false;
 
     TAILQ_FOREACH(outbound, &link->outbounds, in_link)
-        IR_EACH_BIT(i, lanes & ir_outbound_live_lanes(outbound)) {
-            struct ir_lane *lane = &link->lanes[i];
-            uint64_t epoch = outbound->target->windows[lane->remote].epoch;
-            ir_lane_ask_fence(link, lane, epoch);
-            if (suspected)
-                lane->suspected = epoch;
+        IR_EACH_BIT(i, lanes & ir_outbound_lanes(outbound, ir_outbound_in_doubt(outbound))) {
+            const struct ir_lane *lane = &link->lanes[i];
+            ir_lane_ask_fence(link, lane, outbound->target->windows[lane->remote].epoch);
+            any = true;
         }
+    return any;
 }
 
-/* The lanes that both ends' memory is registered on. */
-static unsigned registered_lanes(const struct ir_outbound *outbound)
+/* The lanes that answer, and that both ends' memory is registered on. */
+static uint64_t registered_lanes(const struct ir_outbound *outbound)
 {
     const struct ir_link *link = outbound->link;
-    unsigned lanes = 0;
+    uint64_t lanes = 0;
 
-    for (unsigned i = 0; i < link->lane_count; i++)
+    IR_EACH_BIT(i, link->sets.answering)
         if (outbound->target->rails & IR_BIT(link->lanes[i].remote) &&
             ir_memory_region(outbound->memory, link->lanes[i].local))
             lanes |= IR_BIT(i);
     return lanes;
 }
 
-/* Of those, the ones whose ports both ends have agreed on; shunned ones only if no other is. */
-static unsigned agreed_lanes(const struct ir_outbound *outbound, unsigned registered)
+/* Of those, the ones whose ports both ends have agreed on; untrusted ones only if no other is. */
+static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t registered)
 {
     const struct ir_link *link = outbound->link;
-    unsigned agreed = 0, favoured = 0;
+    uint64_t lanes = registered & link->sets.trusted ? registered & link->sets.trusted : registered;
 
-    IR_EACH_BIT(i, registered) {
+    IR_EACH_BIT(i, lanes) {
         const struct ir_lane *lane = &link->lanes[i];
-        if (lane->peer_in != outbound->target->windows[lane->remote].epoch ||
-            lane->peer_in == lane->fence_asked ||
-            lane->out_confirmed != link->device->rails[lane->local].epochs[IR_OUT])
-            continue;
-        agreed |= IR_BIT(i);
-        if (link->device->now >= lane->shunned_until)
-            favoured |= IR_BIT(i);
+        if (!ir_lane_is_agreed(link, lane, outbound->target->windows[lane->remote].epoch))
+            lanes &= ~IR_BIT(i);
     }
-    return favoured ? favoured : agreed;
+    return lanes;
 }
 
 static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned lane)
 {
-    struct ir_link *link = outbound->link;
-
     outbound->unsent &= ~IR_BIT(stripe);
-    outbound->live[lane] |= IR_BIT(stripe);
-    outbound->last_post = ++link->posts;
-    if (stripe < outbound->attempted)
-        return;
-    if (!outbound->attempted++)
-        outbound->first_post = link->posts;
-    note_progress(outbound);
+    outbound->live |= IR_BIT(stripe);
+    outbound->lane_of[stripe] = (uint8_t)lane;
+    outbound->last_post = ++outbound->link->posts;
+    if (!outbound->first_post)
+        outbound->first_post = outbound->last_post;
 }
 
 /* Adds to `refused` each lane that takes no more for now. */
-static void post_stripes(struct ir_outbound *outbound, unsigned lanes, unsigned *refused)
+static void post_stripes(struct ir_outbound *outbound, uint64_t lanes, uint64_t *refused)
 {
     struct ir_link *link = outbound->link;
 
@@ -216,38 +204,45 @@ static void post_stripes(struct ir_outbound *outbound, unsigned lanes, unsigned 
 
 /*
  * With no lane, it usually waits for an NCCL call at one end to register memory again, which may
- * take any time. But if a port of ours will not open, the call has come, and the timeout must run.
+ * take any time. But if the call has come and the ports would not open, the timeout must run.
  */
 static bool awaits_a_call(const struct ir_outbound *outbound)
 {
-    return !outbound->target->rails || !outbound->memory->cached->incomplete;
+    const struct ir_link *link = outbound->link;
+    const struct ir_target *target = outbound->target;
+
+    IR_EACH_BIT(i, link->sets.answering)
+        if ((target->rails | target->coming) & IR_BIT(link->lanes[i].remote) &&
+            !(outbound->memory->cached->failed & IR_BIT(link->lanes[i].local)))
+            return true;
+    return false;
 }
 
 /* So that it holds up nobody else. */
-static void park(struct ir_outbound *outbound)
+void ir_outbound_rest(struct ir_outbound *outbound)
 {
-    IR_DELIST(&outbound->link->unsent, outbound, in_unsent);
-    if (!ir_outbound_live_lanes(outbound))
+    if (outbound->unsent && !IR_LISTED(outbound, in_unsent) && !ir_outbound_in_doubt(outbound))
         return_credits(outbound);
 }
 
 bool ir_outbounds_flush(struct ir_link *link)
 {
     struct ir_outbound *outbound, *next;
-    unsigned refused = 0;
+    uint64_t refused = 0;
     bool full = false;
 
     TAILQ_FOREACH_SAFE(outbound, &link->unsent, in_unsent, next) {
-        unsigned registered = registered_lanes(outbound);
+        uint64_t registered = registered_lanes(outbound);
         if (!registered && awaits_a_call(outbound)) {
-            park(outbound);
+            IR_DELIST(&link->unsent, outbound, in_unsent);
+            ir_outbound_rest(outbound);
             continue;
         }
         /* Once one has had to wait for credits, those behind it do too. */
         full |= !outbound->admitted && (full || !admit(outbound));
         if (!outbound->admitted)
             continue;
-        post_stripes(outbound, agreed_lanes(outbound, registered), &refused);
+        post_stripes(outbound, usable_lanes(outbound, registered), &refused);
         if (!outbound->unsent)
             IR_DELIST(&link->unsent, outbound, in_unsent);
     }

@@ -21,11 +21,21 @@ struct ir_policy {
     uint64_t clock_step;    /* a longer gap between looks at the clock is a suspension */
     uint64_t retry_period;  /* the longest wait before posting again after IR_AGAIN */
     uint64_t ack_delay;     /* how long an acknowledgement waits for a ride */
-    uint64_t probe_after;   /* how late an acknowledgement is when the first probe goes */
-    uint64_t probe_period;  /* the longest time between probes */
-    uint64_t patience;      /* how long writes may first stall before they are fenced */
+    uint64_t probe_after;   /* how late progress is when the first probe goes */
+    uint64_t probe_gap;     /* the shortest time between probes */
+    uint64_t probe_period;  /* the longest */
+    uint64_t mute_after;    /* how long a lane may be silent while another answers */
+    uint64_t stall_after; /* how long its writes may stall or fail while another could take them */
+    uint64_t patience;    /* the same when none could, or it is congested; also a trial's time */
+    uint64_t longest_watch; /* that the first two of those grow to */
+    uint64_t scout_after;   /* silence on every lane, before crosswise ones are tried */
+    uint64_t stuck_after;   /* silence on a lane, before it is given a new connection */
+    uint64_t search_after;  /* the shortest time between probes of a lane that is down */
+    uint64_t search_period; /* the longest */
+    uint64_t hold;          /* the shortest time that a lane stays down */
+    uint64_t longest_hold;
+    uint64_t warn_after;    /* silence on every lane, before a warning */
     uint64_t lane_rest;     /* how long a lane is not used after an error */
-    uint64_t lane_shun;     /* how long other lanes are preferred to one that lost writes */
     uint64_t rate_memory;   /* how long an unused lane's measured rate is believed */
     uint64_t reopen_period; /* between tries to bring back a port that would not open */
     uint64_t refusal;       /* how long a peer of another wire version is told so */

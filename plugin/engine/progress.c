@@ -29,7 +29,7 @@ static void on_packet(struct ir_device *device, unsigned rail, const void *packe
     case IR_PACKET_RECORDS:
     case IR_PACKET_RECEIPT:
     case IR_PACKET_FAREWELL:
-        ir_on_header(device, rail, packet, length);
+        ir_on_header(device, packet, length);
         break;
     default:
         if (!device->malformed++)
@@ -48,7 +48,7 @@ static void on_event(struct ir_device *device, unsigned rail, const struct ir_ev
         break;
     case IR_EVENT_LANDED:
         device->rails[rail].bytes_received += event->length;
-        ir_on_landed(device, event->data, event->length);
+        ir_on_landed(device, rail, event->data, event->length);
         break;
     case IR_EVENT_RELEASED:
         ir_on_write_ended(device, rail, event->context, NULL);
@@ -59,9 +59,9 @@ static void on_event(struct ir_device *device, unsigned rail, const struct ir_ev
     }
 }
 
-size_t ir_poll_port(struct ir_device *device, unsigned rail, enum ir_role role)
+size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which)
 {
-    struct ir_port *port = device->rails[rail].ports[role];
+    struct ir_port *port = device->rails[rail].ports[which];
     struct ir_event events[EVENT_BATCH];
     size_t total = 0;
 
@@ -88,6 +88,8 @@ static size_t poll_ports(struct ir_device *device, bool all)
         rail->out_wanted = false;
         if (all || index == device->usual_rail || device->now < rail->warm_until)
             events += ir_poll_port(device, index, IR_CONTROL);
+        if (rail->spare_users && (all || device->now < rail->warm_until))
+            events += ir_poll_port(device, index, IR_SPARE);
         if (all || !TAILQ_EMPTY(&device->inbounds))
             events += ir_poll_port(device, index, IR_IN);
     }
@@ -104,6 +106,8 @@ static void run_timers(struct ir_device *device)
     if (device->reopen_at && device->now >= device->reopen_at) {
         device->reopen_at = 0;
         device->stamp++;
+        for (unsigned rail = 0; rail < device->rail_count; rail++)
+            memset(device->rails[rail].shut, 0, sizeof(device->rails[rail].shut));
     }
 }
 

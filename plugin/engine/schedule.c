@@ -4,7 +4,7 @@
 #include "plugin/base/containers.h"
 
 /* A lane that was down for long makes up only this much when it is back. */
-#define MOST_LEAD (4ULL << 20)
+#define MOST_LAG (4ULL << 20)
 
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
 {
@@ -34,16 +34,21 @@ static double pace(const struct ir_schedule *schedule, struct ir_lane_load *load
     return best;
 }
 
-unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
+static uint64_t lag(const struct ir_schedule *schedule, unsigned lane)
+{
+    return ir_min(schedule->most_carried - schedule->load[lane].carried, MOST_LAG);
+}
+
+unsigned ir_schedule_pick(struct ir_schedule *schedule, uint64_t candidates, size_t bytes,
                           uint64_t now)
 {
-    double paces[IR_MAX_RAILS] = {0};
+    double paces[IR_MAX_LANES];
     double fastest = 0;
     double soonest = 0;
-    unsigned best = IR_MAX_RAILS;
+    unsigned best = IR_MAX_LANES;
 
     if (!(candidates & (candidates - 1)))
-        return (unsigned)__builtin_ctz(candidates);
+        return (unsigned)__builtin_ctzll(candidates);
     IR_EACH_BIT(lane, candidates) {
         paces[lane] = pace(schedule, &schedule->load[lane], now);
         if (paces[lane] > 0 && (fastest == 0 || paces[lane] < fastest))
@@ -54,8 +59,8 @@ unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, siz
         /* Within a factor of two the difference may be noise, and a true one shows as a queue. */
         double slowness = paces[lane] > 2 * fastest ? paces[lane] / fastest : 1;
         double finish = (double)(load->queued + bytes) * slowness;
-        if (best == IR_MAX_RAILS || finish < soonest ||
-            (finish == soonest && load->lead < schedule->load[best].lead)) {
+        if (best == IR_MAX_LANES || finish < soonest ||
+            (finish == soonest && lag(schedule, lane) > lag(schedule, best))) {
             best = (unsigned)lane;
             soonest = finish;
         }
@@ -66,18 +71,12 @@ unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, siz
 struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes,
                                      uint64_t now)
 {
-    uint64_t least = UINT64_MAX;
+    struct ir_lane_load *load = &schedule->load[lane];
 
-    schedule->load[lane].queued += bytes;
-    schedule->load[lane].lead += bytes;
-    for (unsigned i = 0; i < schedule->lanes; i++)
-        least = ir_min(least, schedule->load[i].lead);
-    /* Keep the order among lanes that work, however far one that does not falls behind. */
-    uint64_t lead = schedule->load[lane].lead;
-    uint64_t shift = ir_max(least, lead - ir_min(lead, MOST_LEAD));
-    for (unsigned i = 0; i < schedule->lanes; i++)
-        schedule->load[i].lead -= ir_min(shift, schedule->load[i].lead);
-    return (struct ir_posting){lane, bytes, schedule->load[lane].queued, now};
+    load->queued += bytes;
+    load->carried = schedule->most_carried - lag(schedule, lane) + bytes;
+    schedule->most_carried = ir_max(schedule->most_carried, load->carried);
+    return (struct ir_posting){lane, bytes, load->queued, now};
 }
 
 void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting *posting,

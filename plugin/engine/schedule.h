@@ -25,7 +25,7 @@ enum {
 
 struct ir_lane_load {
     uint64_t queued; /* bytes that the provider holds */
-    uint64_t lead;   /* bytes carried beyond the lane that has carried least */
+    uint64_t carried;
     /* Nanoseconds a byte, or 0. The best of the last few counts, so a late packet changes nothing.
      */
     double paces[IR_PACE_SAMPLES];
@@ -42,13 +42,13 @@ struct ir_posting {
 };
 
 struct ir_schedule {
-    unsigned lanes;
     uint64_t memory; /* how long the rate of an unused lane is believed */
-    struct ir_lane_load load[IR_MAX_RAILS];
+    uint64_t most_carried;
+    struct ir_lane_load *load; /* one for each lane; they start zeroed */
 };
 
 /* `candidates` is a set of lanes that is not empty. */
-unsigned ir_schedule_pick(struct ir_schedule *schedule, unsigned candidates, size_t bytes,
+unsigned ir_schedule_pick(struct ir_schedule *schedule, uint64_t candidates, size_t bytes,
                           uint64_t now);
 struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane, size_t bytes,
                                      uint64_t now);

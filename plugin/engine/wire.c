@@ -10,12 +10,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 _Static_assert(sizeof(struct ir_refusal) == 80, "fixed for every version");
 _Static_assert(sizeof(struct ir_handle) == IR_HANDLE_BYTES, "fixed for every version");
 _Static_assert(sizeof(struct ir_header) == 56, "needs a new IR_WIRE_VERSION");
-_Static_assert(sizeof(struct ir_hello) == 448, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_hello) == 632, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_value_record) == 24, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_close_record) == 32, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_small_record) == 32, "needs a new IR_WIRE_VERSION");
-_Static_assert(sizeof(struct ir_grant_record) == 248, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_grant_record) == 256, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_port_record) == 72, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_window_record) == 40, "needs a new IR_WIRE_VERSION");
+_Static_assert((int)IR_MAX_PEERS <= IR_MAX_SLOTS, "a trial write names a link in a slot's place");
 
 /* The part of a packet that is not records, or 0 for an unknown type. */
 static size_t fixed_length(unsigned type)
@@ -58,23 +60,23 @@ static bool is_address(const struct ir_address *address)
 
 static bool hello_is_valid(const struct ir_hello *hello)
 {
-    if (hello->rails < 1 || hello->rails > IR_MAX_RAILS || hello->lane >= IR_MAX_RAILS ||
+    if (hello->rails < 1 || hello->rails > IR_MAX_RAILS || hello->lane >= IR_MAX_LANES ||
         !hello->from_link || hello->small_bytes > IR_MAX_SMALL ||
         hello->max_packet < sizeof(*hello) ||
         hello->max_packet <
             sizeof(struct ir_header) + sizeof(struct ir_small_record) + hello->small_bytes)
         return false;
     for (unsigned rail = 0; rail < hello->rails; rail++)
-        if (!is_address(&hello->control[rail]))
+        if (hello->control[rail].length > IR_ADDRESS_MAX)
             return false;
-    return true;
+    return !hello->ping || is_address(&hello->source);
 }
 
 static bool grant_is_valid(const struct ir_grant_record *grant)
 {
     for (unsigned rails = 1; rails <= IR_MAX_RAILS; rails++)
         if (grant->head.length == ir_grant_length(rails))
-            return grant->head.detail >> rails == 0 && grant->slot < IR_MAX_SLOTS;
+            return grant->head.detail >> rails == 0 && (uint32_t)grant->slot < IR_MAX_SLOTS;
     return false;
 }
 
@@ -90,6 +92,8 @@ static bool record_is_valid(const struct ir_record *record)
     case IR_RECORD_WANT_GRANTS:
     case IR_RECORD_FILLED:
     case IR_RECORD_FENCE:
+    case IR_RECORD_TRIAL_WANTED:
+    case IR_RECORD_TRIAL_LANDED:
         return record->length == sizeof(struct ir_value_record);
     case IR_RECORD_CLOSE:
         return record->length == sizeof(struct ir_close_record) &&
@@ -103,6 +107,8 @@ static bool record_is_valid(const struct ir_record *record)
     case IR_RECORD_IN_PORT:
         return record->length == sizeof(struct ir_port_record) &&
                is_address(&((const struct ir_port_record *)record)->address);
+    case IR_RECORD_TRIAL_WINDOW:
+        return record->length == sizeof(struct ir_window_record);
     default:
         return false;
     }
@@ -162,8 +168,8 @@ ir_status ir_wire_check_handle(const struct ir_handle *handle, struct ir_cause *
                        "the handle is not Ironrail's: it is garbled, or the peer uses another "
                        "network plugin");
     if (handle->checksum != handle_checksum(handle) || handle->rails < 1 ||
-        handle->rails > IR_MAX_RAILS || !is_address(&handle->control[0]) ||
-        (handle->rails > 1 && !is_address(&handle->control[1])))
+        handle->rails > IR_MAX_RAILS || handle->control[0].length > IR_ADDRESS_MAX ||
+        handle->control[1].length > IR_ADDRESS_MAX)
         return ir_fail(why, IR_INVALID, "the handle is garbled");
     return IR_OK;
 }

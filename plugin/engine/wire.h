@@ -10,10 +10,11 @@
 
 enum {
     IR_WIRE_MAGIC = 0x6c617249, /* "Iral" */
-    IR_WIRE_VERSION = 1,
+    IR_WIRE_VERSION = 2,
     IR_WINDOW = 64,        /* unacknowledged packets on a link: one bit each in ir_receipt.held */
     IR_BLIND_CREDITS = 64, /* small messages on a comm that no buffer has taken yet */
     IR_MAX_SMALL = 65536,
+    IR_MAX_LANES = IR_MAX_RAILS * IR_MAX_RAILS, /* a packet names one as its sender numbers them */
 };
 
 enum ir_packet_type {
@@ -43,9 +44,8 @@ struct ir_refusal {
 
 /* All that has arrived on a link. It is cumulative, so any one may be lost, late or repeated. */
 struct ir_receipt {
-    uint64_t next;   /* every packet before this one has been acted on */
-    uint64_t held;   /* bit i: packet next + i is here, waiting for its turn */
-    uint64_t landed; /* stripes, ever */
+    uint64_t next; /* every packet before this one has been acted on */
+    uint64_t held; /* bit i: packet next + i is here, waiting for its turn */
 };
 
 /* The whole of a receipt or a farewell, and the start of a packet of records. */
@@ -53,7 +53,13 @@ struct ir_header {
     struct ir_prefix prefix;
     uint64_t to; /* the link's id at the other end, masked with that device's token */
     uint64_t sequence;
+    uint64_t lane; /* that it was sent on */
     struct ir_receipt receipt;
+};
+
+/* Stripes that have ever landed on one rail. */
+struct ir_tally {
+    uint64_t yours, all;
 };
 
 /* Makes a link, and later probes it and answers probes. It says everything each time. */
@@ -67,13 +73,19 @@ struct ir_hello {
     uint64_t roster_seen;
     uint64_t ping; /* if not 0, the time to echo in an answer */
     uint64_t pong;
+    uint64_t slot;    /* if not 0, a grant: a ping asks about it, and its answer ... */
+    uint64_t stripes; /* ... gives those that have landed, or all if it is no longer open */
+    uint64_t mute;    /* lanes */
+    struct ir_tally landed[IR_MAX_RAILS];
     struct ir_receipt receipt;
     struct ir_identity from;
     uint32_t max_packet;
     uint32_t small_bytes;
     uint32_t rails;
-    uint32_t lane; /* that it was sent on */
-    struct ir_address control[IR_MAX_RAILS];
+    uint32_t lane;                           /* that it was sent on */
+    struct ir_address control[IR_MAX_RAILS]; /* empty for a rail on which no port will open */
+    struct ir_address source;                /* of a ping: where to answer */
+    uint8_t zero[7];
 };
 
 /* Records arrive once each and in order. The side that sends a comm's messages sends those marked
@@ -90,7 +102,10 @@ enum ir_record_type {
     IR_RECORD_FILLED,
     IR_RECORD_OUT_PORT, /* S */
     IR_RECORD_IN_PORT,
-    IR_RECORD_FENCE, /* S */
+    IR_RECORD_FENCE,        /* S */
+    IR_RECORD_TRIAL_WANTED, /* S */
+    IR_RECORD_TRIAL_WINDOW,
+    IR_RECORD_TRIAL_LANDED,
     IR_RECORD_TYPES,
 };
 
@@ -109,6 +124,7 @@ struct ir_record {
  * FILLED                           value: the buffer's index
  * FENCE    subject: a rail         value: the epoch of its in port, to be closed
  * WANT_GRANTS                      value: 1 or 0
+ * TRIAL_WANTED and TRIAL_LANDED    subject: a lane
  */
 struct ir_value_record {
     struct ir_record head;
@@ -150,8 +166,9 @@ struct ir_grant_record {
     uint64_t blind_seen; /* blind messages that had arrived */
     uint64_t landed;     /* the stripes that had landed */
     uint64_t room;
+    uint64_t slot; /* an id, whose index goes in the writes' data */
     uint32_t tag;
-    uint32_t slot;
+    uint32_t coming; /* rails whose windows will follow, with the receiver's next NCCL call */
     struct ir_window windows[IR_MAX_RAILS];
 };
 
@@ -162,6 +179,12 @@ struct ir_port_record {
     uint64_t peer_epoch;
     struct ir_address address;
     uint8_t zero[7];
+};
+
+/* Subject: a lane. With an epoch of 0 there is no window, and so no trial. */
+struct ir_window_record {
+    struct ir_record head;
+    struct ir_window window;
 };
 
 static inline size_t ir_grant_length(unsigned rails)
@@ -234,6 +257,18 @@ static inline struct ir_stripe_id ir_unpack_stripe(uint32_t data)
     return (struct ir_stripe_id){.slot = data >> 2 * IR_STRIPE_BITS,
                                  .count = (data >> IR_STRIPE_BITS) % IR_MAX_STRIPES + 1,
                                  .index = data % IR_MAX_STRIPES};
+}
+
+/* A trial write names a link and its writer's rail, with an index that no true stripe has. */
+static inline struct ir_stripe_id ir_trial_stripe(uint32_t link, unsigned rail)
+{
+    return (struct ir_stripe_id){.slot = link, .count = 1, .index = 1 + rail};
+}
+
+/* IR_MAX_RAILS or more, unless it is a trial write. */
+static inline unsigned ir_trial_rail(struct ir_stripe_id id)
+{
+    return id.count == 1 && id.index ? id.index - 1 : IR_MAX_RAILS;
 }
 
 #endif

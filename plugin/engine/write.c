@@ -2,64 +2,83 @@
 /* One attempt at one stripe, from its post until the provider lets go of its source. */
 #include "plugin/engine/transfer.h"
 
-static ir_status post_write(const struct ir_outbound *outbound, unsigned stripe,
-                            struct ir_write *write)
+/* A connection that is refused for long, with nothing of ours ahead, is stuck in being made. */
+static void note_refusal(struct ir_link *link, const struct ir_lane *lane, ir_status status)
 {
-    struct ir_link *link = outbound->link;
     struct ir_device *device = link->device;
-    struct ir_lane *lane = &link->lanes[write->posting.lane];
-    const struct ir_window *window = &outbound->target->windows[lane->remote];
-    size_t offset = stripe * outbound->cut.stripe_bytes;
-    struct ir_rma rma = {
-        .local = outbound->data + offset,
-        .region = ir_memory_region(outbound->memory, lane->local),
-        .length = write->posting.bytes,
-        .remote = window->address + offset,
-        .key = window->key,
-        .data = ir_pack_stripe((struct ir_stripe_id){
-            .slot = outbound->target->slot, .index = stripe, .count = outbound->cut.stripes}),
-        .context = write,
-    };
-    struct ir_cause why;
+    uint64_t refused_for = device->now - lane->routes[IR_ROUTE_OUT].backoff.since;
 
-    ir_status status = ir_lane_peer(link, lane, IR_OUT, &rma.peer);
+    if (status == IR_AGAIN && refused_for >= device->policy->drain_wait)
+        device->rails[lane->local].jammed_at = device->now;
+    if (status != IR_AGAIN ||
+        (refused_for >= device->policy->patience && device->fabric->caps.connections &&
+         !link->schedule.load[lane->number].queued))
+        link->sets.erring |= IR_BIT(lane->number);
+}
+
+static ir_status post(struct ir_link *link, struct ir_lane *lane, struct ir_rma *rma)
+{
+    struct ir_device *device = link->device;
+    struct ir_cause why;
+    ir_status status = ir_lane_peer(link, lane, IR_ROUTE_OUT, &rma->peer);
+
     if (status)
         return status;
-    status = device->ops->write(device->rails[lane->local].ports[IR_OUT], &rma, &why);
+    status = device->ops->write(device->rails[lane->local].ports[IR_OUT], rma, &why);
     if (status > IR_AGAIN)
         ir_lane_complain(link, lane, why.text);
     return status;
 }
 
-bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes, unsigned index)
+struct ir_write *ir_write_post(struct ir_link *link, struct ir_lane *lane, struct ir_rma *rma)
 {
-    struct ir_link *link = outbound->link;
     struct ir_device *device = link->device;
-    struct ir_lane *lane = &link->lanes[index];
     struct ir_rail *rail = &device->rails[lane->local];
+    struct ir_backoff *backoff = &lane->routes[IR_ROUTE_OUT].backoff;
     struct ir_write *write;
 
     rail->out_wanted = true;
-    if (device->now < lane->write_backoff.until ||
-        !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
-        return false;
-    *write = (struct ir_write){.memory = outbound->memory,
-                               .link = link,
-                               .outbound = outbound,
-                               .epoch = lane->peer_in,
-                               .posting = {.lane = index, .bytes = bytes}};
+    if (device->now < backoff->until || !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
+        return NULL;
+    rma->context = write;
 
-    ir_status status = post_write(outbound, stripe, write);
-    ir_backoff_note(&lane->write_backoff, device, status);
-    if (status == IR_AGAIN && device->now - lane->write_backoff.since >= device->policy->drain_wait)
-        rail->jammed_at = device->now;
+    ir_status status = post(link, lane, rma);
+    ir_backoff_note(backoff, device, status, device->policy->retry_period);
     if (status) {
+        note_refusal(link, lane, status);
         ir_pool_give(&device->pools[IR_POOL_WRITES], write);
-        return false;
+        return NULL;
     }
+    *write = (struct ir_write){.epoch = lane->peer_in, .posting.time = device->now};
     TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
-    rail->bytes_sent += bytes;
-    write->posting = ir_schedule_posted(&link->schedule, index, bytes, device->now);
+    rail->bytes_sent += rma->length;
+    return write;
+}
+
+bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes, unsigned index)
+{
+    struct ir_link *link = outbound->link;
+    struct ir_lane *lane = &link->lanes[index];
+    const struct ir_window *window = &outbound->target->windows[lane->remote];
+    size_t offset = stripe * outbound->cut.stripe_bytes;
+    struct ir_rma rma = {
+        .local = outbound->data + offset,
+        .region = ir_memory_region(outbound->memory, lane->local),
+        .length = bytes,
+        .remote = window->address + offset,
+        .key = window->key,
+        .data = ir_pack_stripe((struct ir_stripe_id){.slot = (uint32_t)outbound->target->slot,
+                                                     .index = stripe,
+                                                     .count = outbound->cut.stripes}),
+    };
+    struct ir_write *write = ir_write_post(link, lane, &rma);
+
+    if (!write)
+        return false;
+    write->memory = outbound->memory;
+    write->link = link;
+    write->outbound = outbound;
+    write->posting = ir_schedule_posted(&link->schedule, index, bytes, link->device->now);
     outbound->memory->writes++;
     outbound->writes++;
     return true;
@@ -67,7 +86,8 @@ bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes
 
 static void free_write(struct ir_device *device, unsigned rail, struct ir_write *write)
 {
-    write->memory->writes--;
+    if (write->memory)
+        write->memory->writes--;
     if (write->outbound)
         write->outbound->writes--;
     TAILQ_REMOVE(&device->rails[rail].writes, write, in_rail);
@@ -97,6 +117,7 @@ bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
     return false;
 }
 
+/* One failure is no verdict on the lane: the peer may have closed its port for another sender. */
 static void on_write_failed(struct ir_write *write, const char *error)
 {
     struct ir_link *link = write->link;
@@ -106,13 +127,16 @@ static void on_write_failed(struct ir_write *write, const char *error)
     if (is_settled(write))
         return;
     ir_lane_complain(link, lane, error);
-    ir_backoff_note(&lane->write_backoff, link->device, IR_FABRIC);
-    ir_outbounds_doubt(link, IR_BIT(write->posting.lane), true);
+    ir_backoff_note(&lane->routes[IR_ROUTE_OUT].backoff, link->device, IR_FABRIC, 0);
+    link->sets.erring |= IR_BIT(lane->number);
+    ir_outbounds_doubt(link, IR_BIT(lane->number));
 }
 
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error)
 {
+    if (!error)
+        device->rails[rail].released_at = device->now;
     if (write->link && error)
         on_write_failed(write, error);
     else if (write->link)

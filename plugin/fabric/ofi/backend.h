@@ -9,6 +9,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 
 #include "plugin/base/containers.h"
 #include "plugin/base/lock.h"
@@ -34,6 +35,8 @@ struct ofi_fabric {
     struct fi_info *infos; /* listed once: a NIC that is down would be missing from a new list */
     struct ir_nic *nics;   /* one for each of `infos`, then those that libfabric left out */
     size_t nic_count;
+    atomic_uint *moves;           /* for each NIC, how often its address has changed */
+    pthread_mutex_t address_lock; /* of those in `infos`, which the keeper changes */
     atomic_uint_fast64_t
         next_key; /* no key is used twice, so one from a closed port opens nothing */
     struct ofi_keeper keeper;
@@ -79,6 +82,8 @@ struct ofi_port {
     struct ir_port base;
     struct ofi_fabric *owner;
     enum ir_role role;
+    size_t nic;
+    unsigned moves; /* its NIC's, when it was opened */
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -138,7 +143,11 @@ static inline void ofi_unlock_keys(struct ofi_port *port)
 ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_t result,
                        struct ir_cause *why);
 
+/* addresses.c */
+void ir_ofi_follow_addresses(struct ofi_fabric *fabric);
+
 /* nics.c */
+enum ir_nic_family ir_ofi_family(const struct sockaddr *address);
 ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why);
 
 /* port.c */

@@ -29,6 +29,7 @@ static void close_fabric(struct ir_fabric *base)
     if (fabric->infos)
         fabric->library.freeinfo(fabric->infos);
     free(fabric->nics);
+    free(fabric->moves);
     free(fabric);
     /* 1.17 leaks a little with each port, which keeps the freed pools round it from going back. */
     malloc_trim(0);
@@ -105,6 +106,7 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
     if (!fabric)
         return ir_no_memory(why);
     fabric->base.ops = &ops;
+    fabric->address_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     fabric->next_key = ir_ofi_random(&fabric->base);
 
     ir_status status = ir_ofi_load(&fabric->library, why);

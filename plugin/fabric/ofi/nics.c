@@ -53,17 +53,26 @@ static enum ir_nic_kind interface_kind(const struct ir_nic *nic)
     return sysfs_has(nic, "device") || sysfs_has(nic, "lower_*") ? IR_NIC_PHYSICAL : IR_NIC_VIRTUAL;
 }
 
+enum ir_nic_family ir_ofi_family(const struct sockaddr *address)
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+
+    if (address->sa_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> 16 == 0xa9fe ? IR_FAMILY_LINK_LOCAL : IR_FAMILY_IPV4;
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr) ? IR_FAMILY_LINK_LOCAL : IR_FAMILY_IPV6;
+    return IR_FAMILY_NATIVE;
+}
+
 static void describe_address(struct ir_nic *nic, const struct sockaddr *address)
 {
-    if (address->sa_family == AF_INET) {
-        const struct in_addr *ip = &((const struct sockaddr_in *)address)->sin_addr;
-        nic->family = ntohl(ip->s_addr) >> 16 == 0xa9fe ? IR_FAMILY_LINK_LOCAL : IR_FAMILY_IPV4;
-        inet_ntop(AF_INET, ip, nic->address, sizeof(nic->address));
-    } else if (address->sa_family == AF_INET6) {
-        const struct in6_addr *ip = &((const struct sockaddr_in6 *)address)->sin6_addr;
-        nic->family = IN6_IS_ADDR_LINKLOCAL(ip) ? IR_FAMILY_LINK_LOCAL : IR_FAMILY_IPV6;
-        inet_ntop(AF_INET6, ip, nic->address, sizeof(nic->address));
-    }
+    const void *ip = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+    if (address->sa_family == AF_INET)
+        ip = &((const struct sockaddr_in *)address)->sin_addr;
+    nic->family = ir_ofi_family(address);
+    inet_ntop(address->sa_family, ip, nic->address, sizeof(nic->address));
 }
 
 static void describe_interface(struct ir_nic *nic, const struct sockaddr *address)
@@ -118,6 +127,7 @@ ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why)
     for (size_t i = 0; interfaces && interfaces[i].if_name; i++)
         most++;
 
+    fabric->moves = calloc(most, sizeof(*fabric->moves));
     fabric->nics = calloc(most, sizeof(*fabric->nics));
     if (fabric->nics) {
         for (const struct fi_info *info = fabric->infos; info; info = info->next)
@@ -127,5 +137,5 @@ ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why)
     }
     if (interfaces)
         if_freenameindex(interfaces);
-    return fabric->nics ? IR_OK : ir_no_memory(why);
+    return fabric->nics && fabric->moves ? IR_OK : ir_no_memory(why);
 }

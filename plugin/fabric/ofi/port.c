@@ -14,14 +14,18 @@ enum {
 
 static ir_status copy_info(struct ofi_port *port, size_t nic, struct ir_cause *why)
 {
-    const struct ofi_fabric *fabric = port->owner;
+    struct ofi_fabric *fabric = port->owner;
     const struct fi_info *info = fabric->infos;
 
     for (size_t i = 0; info && i < nic; i++)
         info = info->next;
     if (!info)
         return ir_fail(why, IR_FABRIC, "the NIC is down or has no address");
+    pthread_mutex_lock(&fabric->address_lock);
+    port->nic = nic;
+    port->moves = fabric->moves[nic];
     port->info = fabric->library.dupinfo(info);
+    pthread_mutex_unlock(&fabric->address_lock);
     if (!port->info)
         return ir_no_memory(why);
 

@@ -7,6 +7,8 @@
 
 #include "plugin/fabric/ofi/backend.h"
 
+#define ADDRESS_PERIOD IR_SECOND
+
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
     return (struct timespec){.tv_sec = (time_t)(nanoseconds / IR_SECOND),
@@ -42,14 +44,21 @@ uint64_t ir_ofi_random(struct ir_fabric *fabric)
 
 static void *keep(void *argument)
 {
-    struct ofi_keeper *keeper = argument;
+    struct ofi_fabric *fabric = argument;
+    struct ofi_keeper *keeper = &fabric->keeper;
+    uint64_t next_look = ir_ofi_now(NULL) + ADDRESS_PERIOD;
 
     pthread_setname_np(pthread_self(), "ironrail-keeper");
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->stopping) {
         pthread_mutex_unlock(&keeper->lock);
         uint64_t sleep = keeper->turn(keeper->argument);
-        struct timespec until = to_timespec(ir_ofi_now(NULL) + sleep);
+        uint64_t now = ir_ofi_now(NULL);
+        struct timespec until = to_timespec(now + sleep);
+        if (now >= next_look) {
+            ir_ofi_follow_addresses(fabric);
+            next_look = now + ADDRESS_PERIOD;
+        }
         pthread_mutex_lock(&keeper->lock);
         if (!keeper->stopping)
             pthread_cond_clockwait(&keeper->wake, &keeper->lock, CLOCK_MONOTONIC, &until);
@@ -71,7 +80,7 @@ ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
     /* The thread inherits this mask, so none of the host's signals is ever handled on it. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&keeper->thread, NULL, keep, keeper);
+    int error = pthread_create(&keeper->thread, NULL, keep, ofi_fabric(fabric));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         keeper->turn = NULL;

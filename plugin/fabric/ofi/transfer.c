@@ -291,6 +291,8 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
     struct fi_cq_data_entry entries[POLL_BATCH];
     size_t count = 0;
 
+    if (port->moves != atomic_load_explicit(&port->owner->moves[port->nic], memory_order_relaxed))
+        base->health = IR_PORT_BROKEN;
     if (port->shm.guard && !ir_shm_begin_poll(port))
         return 0;
     ofi_lock_keys(port);

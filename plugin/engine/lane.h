@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A lane: one local rail paired with one remote rail. A link has one for every such pair, though as
+ * a rule it uses only one for each rail. Lanes are numbered by local rail, then by remote rail.
+ */
+#ifndef IR_ENGINE_LANE_H
+#define IR_ENGINE_LANE_H
+
+#include "plugin/engine/device.h"
+#include "plugin/engine/watch.h"
+
+/* Spaces out posts to a peer that keeps refusing them. On sockets each try may be a connect. */
+struct ir_backoff {
+    uint64_t since; /* the first refusal in a row, or 0 */
+    uint64_t until;
+};
+
+/* The first are named after the local port that they leave from. */
+enum ir_route_kind {
+    IR_ROUTE_CONTROL = IR_CONTROL,
+    IR_ROUTE_IN = IR_IN,
+    IR_ROUTE_OUT = IR_OUT,
+    IR_ROUTE_SPARE = IR_SPARE, /* to the peer's control port, as IR_ROUTE_CONTROL is */
+    IR_ROUTE_BACK,             /* from the control port to the peer's spare port */
+    IR_ROUTES,
+};
+
+struct ir_route {
+    struct ir_peer *peer; /* inserted on demand; gone when the port closes */
+    struct ir_backoff backoff;
+    struct ir_address address;
+};
+
+/* A lane's way back into use. See trial.c. */
+struct ir_trial {
+    uint64_t due;            /* of the next */
+    uint64_t since;          /* of the one under way, or 0 */
+    uint64_t hold;           /* between a failure and the next trial */
+    struct ir_window window; /* to write to; its epoch is 0 unless that is owed */
+};
+
+/* What users have been told of a lane. See report.c. */
+struct ir_report {
+    const char *reason; /* why it is down, or NULL if it is not */
+    uint64_t changed_at, stall;
+    bool flapping, told;
+    unsigned untold; /* failures that drew no warning */
+    uint64_t quota;
+};
+
+struct ir_lane {
+    unsigned number, local, remote;
+    struct ir_route routes[IR_ROUTES];
+    enum ir_route_kind outward; /* of our own packets: control, or spare */
+    enum ir_route_kind back;    /* of answers: the way that the last ping came */
+    uint64_t outward_since;     /* when its port was new to this lane */
+
+    uint64_t asked_at; /* the first ping since its last answer, or 0 */
+    uint64_t last_pong;
+    uint64_t peer_ping, peer_question, pinged_at; /* the latest, to be answered */
+    struct ir_watch silence, failure;
+    unsigned attempts; /* fences that it has caused since it last landed a stripe */
+    struct ir_trial trial;
+    struct ir_report report;
+
+    /* As the writer. */
+    uint64_t out_announced; /* epochs: ours, as told to the peer ... */
+    uint64_t out_confirmed; /* ... and as it has confirmed */
+    uint64_t peer_in;       /* its in port, at the end of IR_ROUTE_OUT */
+
+    /* As the target. */
+    uint64_t peer_out; /* its out port, at the end of IR_ROUTE_IN */
+    uint64_t told_in, told_out;
+};
+
+/* Sets of a link's lanes. */
+struct ir_lane_sets {
+    uint64_t straight;  /* rail i with rail i; the side with fewer rails starts over */
+    uint64_t playing;   /* those, and crosswise ones between rails that would otherwise be idle */
+    uint64_t answering; /* as far as is known */
+    uint64_t trusted;   /* answering, and fit for writes: "up" */
+    uint64_t mute;      /* found not to answer; a crosswise lane may merely be untried */
+
+    uint64_t asked; /* with asked_at set */
+    uint64_t pings_owed, pongs_owed;
+    uint64_t erring;       /* a write has failed since the last round of probes */
+    uint64_t blemished;    /* with attempts or failures to forget, once they land a stripe */
+    uint64_t fed;          /* that the peer has announced an out port for */
+    uint64_t trials_asked; /* by the peer */
+    uint64_t peer_mute;    /* by its own numbers */
+};
+
+struct ir_link;
+
+/* lane.c */
+/* The lane that the peer means by a number of its own, or NULL. */
+struct ir_lane *ir_lane_named(struct ir_link *link, uint64_t peer_number);
+/* Keeps what the provider said, to explain a failure that may follow. */
+void ir_lane_complain(struct ir_link *link, const struct ir_lane *lane, const char *complaint);
+ir_status ir_lane_peer(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
+                       struct ir_peer **peer);
+/* Does nothing if that is its address already. */
+void ir_lane_set_address(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
+                         const struct ir_address *address);
+void ir_lane_drop_route(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind);
+/* For a port that has closed, which frees its peers. */
+void ir_lanes_forget_port(struct ir_device *device, unsigned rail, unsigned port);
+ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
+                       const void *packet, size_t length);
+void ir_backoff_note(struct ir_backoff *backoff, const struct ir_device *device, ir_status status,
+                     uint64_t longest);
+
+/* epoch.c */
+/* Tells the peer of data ports in this role that it does not know yet. */
+void ir_lanes_announce(struct ir_link *link, enum ir_role role);
+void ir_lane_on_port(struct ir_link *link, struct ir_lane *lane,
+                     const struct ir_port_record *record);
+/* Whether both ends have agreed on its ports, with the peer's in port at this epoch. */
+bool ir_lane_is_agreed(const struct ir_link *link, const struct ir_lane *lane, uint64_t epoch);
+void ir_lane_ask_fence(struct ir_link *link, const struct ir_lane *lane, uint64_t epoch);
+void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record);
+
+/* pairing.c */
+void ir_lanes_init(struct ir_link *link);
+/* Must follow any of the next three. */
+void ir_lanes_pair(struct ir_link *link);
+/* Takes it out of use, and has its writes fenced. `reason` is a constant. */
+void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason);
+void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane);
+void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason);
+void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
+
+/* spare.c */
+/* Moves the lane's packets to a spare port that is no older than `age`. */
+void ir_lane_reconnect(struct ir_link *link, struct ir_lane *lane, uint64_t age);
+void ir_lane_leave_spare(struct ir_link *link, struct ir_lane *lane);
+void ir_close_spare(struct ir_device *device, unsigned rail);
+
+/* trial.c. The first returns whether the peer is still waiting for something. */
+bool ir_trials_tick(struct ir_link *link);
+void ir_trial_postpone(struct ir_link *link, struct ir_lane *lane);
+void ir_trial_on_record(struct ir_link *link, struct ir_lane *lane, const struct ir_record *record);
+void ir_trial_on_landed(struct ir_device *device, unsigned rail, struct ir_stripe_id id);
+
+/* report.c */
+void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason);
+void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason);
+/* Warns of lanes that went down while warnings were held back, and are still down. */
+void ir_report_arrears(struct ir_link *link);
+void ir_report_silence(struct ir_link *link, uint64_t silent);
+
+#endif

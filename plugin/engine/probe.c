@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Probes: when to send them, and what their answers show. A healthy link needs none.
+ *
+ * A lane is judged only in a round, which is an answer, on any lane, to a probe that left after the
+ * last round. While there are none the peer may merely be stopped, and no lane is blamed.
+ */
+#include "plugin/engine/transfer.h"
+
+enum {
+    /* A lane's first answer may take a connection first, which is this many round trips. */
+    FIRST_CONTACT_TRIPS = 4,
+};
+
+void ir_link_ping(struct ir_link *link, uint64_t lanes)
+{
+    if (!lanes)
+        return;
+    IR_EACH_BIT(i, lanes) {
+        if (!link->lanes[i].asked_at)
+            link->lanes[i].asked_at = link->device->now;
+        if (link->lanes[i].routes[IR_ROUTE_CONTROL].address.length)
+            link->sets.pings_owed |= IR_BIT(i);
+    }
+    link->sets.asked |= lanes;
+    ir_link_dirty(link);
+    ir_link_time(link);
+}
+
+/* For lanes that are pinged again every `period`. */
+static void ping_afresh(struct ir_link *link, uint64_t lanes, uint64_t period)
+{
+    const struct ir_device *device = link->device;
+
+    IR_EACH_BIT(i, device->fabric->caps.connections ? lanes & link->sets.asked : 0) {
+        struct ir_lane *lane = &link->lanes[i];
+        if (lane->routes[IR_ROUTE_CONTROL].address.length &&
+            (link->sets.mute & IR_BIT(i) ||
+             device->now - lane->asked_at >= device->policy->stuck_after))
+            ir_lane_reconnect(link, lane, ir_max(period, device->policy->search_after) / 2);
+    }
+    ir_link_ping(link, lanes);
+}
+
+static void note_probe(struct ir_link *link)
+{
+    link->last_probe = link->device->now;
+    if (!link->deaf_since)
+        link->deaf_since = link->last_probe;
+}
+
+void ir_link_probe(struct ir_link *link)
+{
+    ir_link_ping(link, link->sets.playing & ~link->sets.mute);
+    note_probe(link);
+}
+
+/* Lanes that are thought to answer, but have yet to. */
+static uint64_t in_question(const struct ir_link *link)
+{
+    return link->sets.asked & link->sets.answering;
+}
+
+/* The time from one probe to the next, or IR_NEVER if there is nothing to ask. */
+static uint64_t probe_period(const struct ir_link *link, bool waiting, uint64_t late)
+{
+    const struct ir_policy *policy = link->device->policy;
+    uint64_t now = link->device->now;
+    uint64_t period = IR_NEVER;
+
+    if (link->deaf_since && !waiting)
+        return IR_NEVER;
+    if (link->deaf_since)
+        return ir_clamp((now - link->deaf_since) / 2, 2 * policy->probe_gap, policy->probe_period);
+    if (link->sets.erring ||
+        (link->silent_since && now - link->silent_since >= policy->probe_period))
+        period = 0;
+    if (late >= policy->probe_after)
+        period = ir_min(period, late / 8);
+    IR_EACH_BIT(i, in_question(link))
+        period = ir_min(period, link->lanes[i].silence.owed / 8);
+    return period == IR_NEVER ? IR_NEVER
+                              : ir_clamp(period, policy->probe_gap, policy->probe_period);
+}
+
+/* With no lane down, silence is far more often a busy peer than several rails failing at once. */
+static bool must_scout(const struct ir_link *link)
+{
+    const struct ir_policy *policy = link->device->policy;
+    bool whole = !(link->sets.straight & ~link->sets.trusted);
+
+    return link->deaf_since && link->device->now - link->deaf_since >=
+                                   (whole ? policy->scout_after : 2 * policy->probe_after);
+}
+
+/* Jitter keeps the peers of one dead NIC from all calling at once. */
+static void search(struct ir_link *link, uint64_t lanes)
+{
+    struct ir_device *device = link->device;
+    const struct ir_policy *policy = device->policy;
+    uint64_t period = ir_clamp((device->now - link->troubled_since) / 2, policy->search_after,
+                               policy->search_period);
+
+    if (link->next_search)
+        ping_afresh(link, lanes, period);
+    link->next_search =
+        device->now + period - device->ops->random(device->fabric) % (period / 4 + 1);
+}
+
+bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t late)
+{
+    struct ir_lane_sets *sets = &link->sets;
+    uint64_t now = link->device->now;
+    uint64_t period = probe_period(link, waiting, late);
+    uint64_t missing = TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & ~sets->trusted;
+
+    if (now - link->last_probe >= period) {
+        link->scouting |= must_scout(link);
+        ping_afresh(link,
+                    link->scouting ? ir_first_bits(link->lane_count) : sets->playing & ~sets->mute,
+                    period);
+        note_probe(link);
+    }
+    if (missing && now >= link->next_search)
+        search(link, missing);
+    if (sets->pings_owed)
+        ir_link_dirty(link);
+    return missing || period != IR_NEVER;
+}
+
+/* An answer by an earlier port says nothing of the connection that the lane uses now. */
+static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pong)
+{
+    struct ir_lane_sets *sets = &link->sets;
+    uint64_t bit = IR_BIT(lane->number);
+
+    ir_watch_progress(&lane->silence, link->device->now);
+    lane->last_pong = pong;
+    if (pong < lane->outward_since)
+        return;
+    if (sets->answering & bit)
+        link->scouting = false;
+    lane->asked_at = 0;
+    sets->asked &= ~bit;
+    sets->mute &= ~bit;
+    sets->answering |= bit;
+}
+
+static uint64_t silence_deadline(const struct ir_link *link, const struct ir_lane *lane)
+{
+    const struct ir_policy *policy = link->device->policy;
+
+    return ir_min(ir_watch_deadline(&lane->silence, policy->mute_after, lane->attempts),
+                  policy->longest_watch);
+}
+
+/* `landing` are the peer's rails that our stripes have reached since the last round. */
+static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t elapsed,
+                          unsigned landing)
+{
+    uint64_t now = link->device->now;
+    uint64_t deadline = silence_deadline(link, lane);
+
+    /* Its pings may be queued behind its own writes. */
+    if (landing & IR_BIT(lane->remote) &&
+        (ir_lanes_to(link, lane->remote) & link->sets.trusted) == IR_BIT(lane->number)) {
+        ir_watch_progress(&lane->silence, now);
+        return;
+    }
+    elapsed = ir_min(elapsed, now - lane->asked_at);
+    if (lane->last_pong < lane->outward_since)
+        elapsed = ir_min(elapsed, deadline / IR_WATCH_ROUNDS) / FIRST_CONTACT_TRIPS;
+    if (ir_watch_count(&lane->silence, elapsed, deadline))
+        ir_lane_condemn(link, lane);
+}
+
+static void judge_errors(struct ir_link *link, uint64_t elapsed)
+{
+    IR_EACH_BIT(i, link->sets.erring & link->sets.trusted)
+        if (ir_watch_count(&link->lanes[i].failure, elapsed, link->device->policy->stall_after))
+            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused");
+    link->sets.blemished |= link->sets.erring;
+    link->sets.erring = 0;
+}
+
+static void judge(struct ir_link *link, const struct ir_lane *witness,
+                  const struct ir_hello *answer)
+{
+    uint64_t elapsed = link->device->now - link->last_round;
+    struct ir_landings landings = ir_stall_read_answer(link, answer);
+
+    link->last_round = link->device->now;
+    IR_EACH_BIT(i, in_question(link) & ~IR_BIT(witness->number))
+        if (link->lanes[i].asked_at <= answer->pong)
+            judge_silence(link, &link->lanes[i], elapsed, landings.ours);
+    judge_errors(link, elapsed);
+    ir_stall_judge(link, elapsed, landings);
+}
+
+void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *answer)
+{
+    const struct ir_lane_sets before = link->sets;
+    bool first = answer->pong > link->last_pong;
+
+    if (answer->pong <= lane->last_pong || answer->pong > link->device->now)
+        return;
+    note_answer(link, lane, answer->pong);
+    if (first) {
+        link->last_pong = answer->pong;
+        link->deaf_since = 0;
+        ir_link_heard(link);
+    }
+    /* A lane that is not itself known to work cannot take another's place. */
+    if (first && answer->pong >= link->last_round && link->sets.answering & IR_BIT(lane->number))
+        judge(link, lane, answer);
+    if (link->sets.answering != before.answering || link->sets.trusted != before.trusted)
+        ir_lanes_pair(link);
+    if (link->sets.mute & ~before.mute)
+        ir_link_probe(link); /* which tells the peer */
+    if (first)
+        ir_channel_resend(link, answer->pong, lane->number);
+    ir_link_time(link);
+}
+
+/* The peer's verdict is only a reason to look: it may have been wrong, or be out of date. */
+void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes)
+{
+    uint64_t news = peer_lanes & ~link->sets.peer_mute;
+
+    link->sets.peer_mute = peer_lanes;
+    IR_EACH_BIT(number, news) {
+        const struct ir_lane *lane = ir_lane_named(link, number);
+        if (lane)
+            ir_link_ping(link, IR_BIT(lane->number) & link->sets.answering);
+    }
+}

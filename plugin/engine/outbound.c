@@ -133,6 +133,16 @@ uint64_t ir_outbound_lanes(const struct ir_outbound *outbound, uint64_t live_str
     return lanes;
 }
 
+uint64_t ir_outbounds_lanes(const struct ir_link *link)
+{
+    const struct ir_outbound *outbound;
+    uint64_t lanes = 0;
+
+    TAILQ_FOREACH(outbound, &link->outbounds, in_link)
+        lanes |= ir_outbound_lanes(outbound, ir_outbound_in_doubt(outbound));
+    return lanes;
+}
+
 bool ir_outbounds_doubt(struct ir_link *link, uint64_t lanes)
 {
     struct ir_outbound *outbound;

@@ -67,6 +67,8 @@ void ir_outbound_resume(struct ir_outbound *outbound);
 void ir_outbounds_resume(struct ir_link *link);
 /* Gives back its credits if all that it waits for is an NCCL call. */
 void ir_outbound_rest(struct ir_outbound *outbound);
+/* Those with attempts that may not have landed. */
+uint64_t ir_outbounds_lanes(const struct ir_link *link);
 /* Asks for the fences that settle every attempt on these lanes. Returns whether there is any. */
 bool ir_outbounds_doubt(struct ir_link *link, uint64_t lanes);
 /* Returns false while stripes are still waiting to be posted. */

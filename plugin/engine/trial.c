@@ -123,9 +123,16 @@ static void start_trial(struct ir_link *link, struct ir_lane *lane)
     ir_channel_put_value(link, IR_RECORD_TRIAL_WANTED, lane->number, 0);
 }
 
-/* The lane answers, so its data connection may be stuck. A fence brings a new one. */
+/*
+ * The lane answers, so its data connection may be stuck, and a fence brings a new one. But where it
+ * is in use for want of a better, the trial is queued behind writes that have their own deadlines.
+ */
 static void fail_trial(struct ir_link *link, struct ir_lane *lane)
 {
+    if (ir_outbounds_lanes(link) & IR_BIT(lane->number)) {
+        lane->trial.since = link->device->now;
+        return;
+    }
     if (link->device->fabric->caps.connections)
         ir_lane_ask_fence(link, lane, lane->peer_in);
     ir_trial_postpone(link, lane);

@@ -10,8 +10,8 @@ static uint64_t resources_taken_to_connect(uint32_t refusals)
 {
     struct sim_census before = sim_census(rank_id());
 
-    /* The refusals take so long that the listener would otherwise drop the link and make another.
-     */
+    /* The refusals take so long that the link, or its connection, would otherwise be made anew. */
+    sim_policy(rank_id())->stuck_after = 60 * IR_SECOND;
     sim_policy(rank_id())->idle_link = 60 * IR_SECOND;
     start_afresh();
     sim_fail(rank_id(), SIM_SEND, 0, refusals, IR_AGAIN);

@@ -138,12 +138,14 @@ static bool linger_on(struct ir_device *device, uint64_t waited)
 
 static void warn_of_losses(struct ir_device *device)
 {
-    const struct ir_link *link;
+    struct ir_link *link;
 
     if (!ir_try_lock(&device->lock))
         return;
-    TAILQ_FOREACH(link, &device->links, in_all)
+    TAILQ_FOREACH(link, &device->links, in_all) {
+        ir_report_last(link);
         ir_link_warn_of_loss(link);
+    }
     ir_unlock(&device->lock);
 }
 

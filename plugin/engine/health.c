@@ -73,7 +73,7 @@ void ir_link_tick(struct ir_link *link)
     uint64_t stalled = ir_stall_tick(link);
 
     check_deadlines(link, unanswered, silent, stalled);
-    bool busy = ir_probes_tick(link, waiting, ir_max(unanswered, stalled));
+    bool busy = ir_probes_tick(link, waiting, unanswered);
     busy |= ir_trials_tick(link);
     ir_report_arrears(link);
     if (channel->receipt_due && channel->receipt_due <= now)

@@ -24,6 +24,7 @@ static struct ir_hello describe_link(const struct ir_link *link, const struct ir
         .roster = device->roster,
         .roster_seen = link->peer_roster,
         .mute = link->sets.mute,
+        .stripe_time = ir_stall_stripe_time(link),
         .receipt = link->channel.receipt,
         .from = device->engine->identity,
         .max_packet = (uint32_t)device->fabric->caps.max_packet,

@@ -17,6 +17,7 @@ void ir_lane_complain(struct ir_link *link, const struct ir_lane *lane, const ch
         return;
     ir_cause_set(&link->cause, "on %s: %s", ir_rail_name(link->device, lane->local), complaint);
     link->complainant = lane;
+    link->complained_at = link->device->now;
 }
 
 static struct ir_port *port_of(const struct ir_link *link, const struct ir_lane *lane,

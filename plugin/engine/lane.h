@@ -43,7 +43,9 @@ struct ir_trial {
 struct ir_report {
     const char *reason; /* why it is down, or NULL if it is not */
     uint64_t changed_at, stall;
-    bool flapping, told;
+    uint64_t due; /* before then it may yet prove a wrong guess, which is no news */
+    bool flapping, told, doubted;
+    bool connecting; /* it went down before its first answer by the port that it was using */
     unsigned untold; /* failures that drew no warning */
     uint64_t quota;
 };
@@ -90,6 +92,12 @@ struct ir_lane_sets {
     uint64_t peer_mute;    /* by its own numbers */
 };
 
+/* Whether it has yet to answer by the port that it sends from now. */
+static inline bool ir_lane_is_cold(const struct ir_lane *lane)
+{
+    return lane->last_pong < lane->outward_since;
+}
+
 struct ir_link;
 
 /* lane.c */
@@ -124,8 +132,10 @@ void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record
 void ir_lanes_init(struct ir_link *link);
 /* Must follow any of the next three. */
 void ir_lanes_pair(struct ir_link *link);
-/* Takes it out of use, and has its writes fenced. `reason` is a constant. */
-void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason);
+/* Takes it out of use, and has its writes fenced. `reason` is a constant; see report.c for `grace`.
+ */
+void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason,
+                      uint64_t grace);
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane);
 void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason);
 void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
@@ -143,10 +153,14 @@ void ir_trial_on_record(struct ir_link *link, struct ir_lane *lane, const struct
 void ir_trial_on_landed(struct ir_device *device, unsigned rail, struct ir_stripe_id id);
 
 /* report.c */
-void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason);
+void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason, uint64_t grace);
 void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason);
-/* Warns of lanes that went down while warnings were held back, and are still down. */
+/* For a mute lane's answer. Returns whether it shows that the lane was merely slow. */
+bool ir_report_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pong);
+/* Warns of lanes that are down, if that has been put off. */
 void ir_report_arrears(struct ir_link *link);
+/* The same with no more grace, for a link that is being given up. */
+void ir_report_last(struct ir_link *link);
 void ir_report_silence(struct ir_link *link, uint64_t silent);
 
 #endif

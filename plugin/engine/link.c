@@ -120,6 +120,7 @@ void ir_link_free(struct ir_link *link)
 {
     struct ir_device *device = link->device;
 
+    ir_report_last(link);
     ir_link_fail(link, IR_REMOTE, "is no longer in use");
     ir_on_link_lost(link);
     ir_writes_forget_link(link);

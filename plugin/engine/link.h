@@ -94,6 +94,7 @@ struct ir_link {
     bool writes;                   /* it has had memory to send from */
     uint64_t landed[IR_MAX_RAILS]; /* the peer's stripes, ever */
     struct ir_stall stall;
+    uint64_t peer_stripe_time;
 
     /* Timers; 0 is "not running". */
     uint64_t silent_since, unanswered_since, idle_since;
@@ -107,6 +108,7 @@ struct ir_link {
     bool superseded;       /* the peer is there, but has forgotten this link */
     struct ir_cause cause; /* of the failure; until then, the provider's last complaint */
     const struct ir_lane *complainant;
+    uint64_t complained_at;
 
     unsigned lane_count;
     struct ir_lane lanes[]; /* followed by the schedule's loads */
@@ -152,8 +154,8 @@ struct ir_peer_name ir_name_peer(const struct ir_identity *peer);
 void ir_link_ping(struct ir_link *link, uint64_t lanes);
 /* Pings every lane that may answer. */
 void ir_link_probe(struct ir_link *link);
-/* `late` is how long progress has been owed. Returns whether it has more to do. */
-bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t late);
+/* `unanswered` is how long a receipt has been owed. Returns whether it has more to do. */
+bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered);
 void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *answer);
 void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes);
 

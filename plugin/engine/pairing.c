@@ -69,7 +69,8 @@ void ir_lanes_pair(struct ir_link *link)
     ir_link_time(link);
 }
 
-void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason)
+void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason,
+                      uint64_t grace)
 {
     uint64_t bit = IR_BIT(lane->number);
 
@@ -78,18 +79,21 @@ void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *re
         link->sets.blemished |= bit;
     }
     lane->failure.owed = 0;
+    ir_trial_postpone(link, lane);
     if (link->sets.trusted & bit) {
         link->sets.trusted &= ~bit;
         link->troubled_since = link->device->now;
         link->next_search = 0;
-        ir_report_down(link, lane, reason);
+        ir_report_down(link, lane, reason, grace);
     }
-    ir_trial_postpone(link, lane);
 }
 
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane)
 {
-    ir_lane_distrust(link, lane, "it answers no probe, while another rail does");
+    bool certain = link->complainant == lane && link->complained_at >= lane->asked_at;
+
+    ir_lane_distrust(link, lane, "it answers no probe, while another rail does",
+                     certain ? 0 : link->device->policy->mute_grace);
     link->sets.answering &= ~IR_BIT(lane->number);
     link->sets.mute |= IR_BIT(lane->number);
     lane->silence.owed = 0;

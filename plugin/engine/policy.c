@@ -30,6 +30,7 @@ struct ir_policy ir_default_policy(void)
         .search_period = 1500 * IR_MS,
         .hold = 100 * IR_MS,
         .longest_hold = 2 * IR_SECOND,
+        .mute_grace = 250 * IR_MS,
         .warn_after = 5 * IR_SECOND,
         .lane_rest = 10 * IR_MS,
         .rate_memory = 100 * IR_MS,

@@ -34,6 +34,7 @@ struct ir_policy {
     uint64_t search_period; /* the longest */
     uint64_t hold;          /* the shortest time that a lane stays down */
     uint64_t longest_hold;
+    uint64_t mute_grace;    /* how late an answer may come, and show that a lane was only slow */
     uint64_t warn_after;    /* silence on every lane, before a warning */
     uint64_t lane_rest;     /* how long a lane is not used after an error */
     uint64_t rate_memory;   /* how long an unused lane's measured rate is believed */

@@ -62,10 +62,11 @@ static uint64_t in_question(const struct ir_link *link)
 }
 
 /* The time from one probe to the next, or IR_NEVER if there is nothing to ask. */
-static uint64_t probe_period(const struct ir_link *link, bool waiting, uint64_t late)
+static uint64_t probe_period(const struct ir_link *link, bool waiting, uint64_t unanswered)
 {
     const struct ir_policy *policy = link->device->policy;
     uint64_t now = link->device->now;
+    uint64_t counted = link->stall.long_watch.owed;
     uint64_t period = IR_NEVER;
 
     if (link->deaf_since && !waiting)
@@ -75,8 +76,10 @@ static uint64_t probe_period(const struct ir_link *link, bool waiting, uint64_t 
     if (link->sets.erring ||
         (link->silent_since && now - link->silent_since >= policy->probe_period))
         period = 0;
-    if (late >= policy->probe_after)
-        period = ir_min(period, late / 8);
+    if (unanswered >= policy->probe_after)
+        period = ir_min(period, unanswered / 8);
+    if (link->stall.watched && link->stall.age >= policy->probe_after)
+        period = ir_min(period, (counted ? counted : link->stall.age) / 8);
     IR_EACH_BIT(i, in_question(link))
         period = ir_min(period, link->lanes[i].silence.owed / 8);
     return period == IR_NEVER ? IR_NEVER
@@ -107,11 +110,11 @@ static void search(struct ir_link *link, uint64_t lanes)
         device->now + period - device->ops->random(device->fabric) % (period / 4 + 1);
 }
 
-bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t late)
+bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered)
 {
     struct ir_lane_sets *sets = &link->sets;
     uint64_t now = link->device->now;
-    uint64_t period = probe_period(link, waiting, late);
+    uint64_t period = probe_period(link, waiting, unanswered);
     uint64_t missing = TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & ~sets->trusted;
 
     if (now - link->last_probe >= period) {
@@ -128,15 +131,27 @@ bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t late)
     return missing || period != IR_NEVER;
 }
 
+/* On a slow rail a ping, or its answer, queues behind the writes of either end. */
+static uint64_t silence_deadline(const struct ir_link *link, const struct ir_lane *lane)
+{
+    const struct ir_policy *policy = link->device->policy;
+    uint64_t floor =
+        ir_max(policy->mute_after, 2 * ir_max(ir_stall_stripe_time(link), link->peer_stripe_time));
+
+    return ir_min(ir_watch_deadline(&lane->silence, floor, lane->attempts), policy->longest_watch);
+}
+
 /* An answer by an earlier port says nothing of the connection that the lane uses now. */
 static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pong)
 {
     struct ir_lane_sets *sets = &link->sets;
     uint64_t bit = IR_BIT(lane->number);
 
+    if (sets->mute & bit && ir_report_answer(link, lane, pong))
+        lane->silence.owed = silence_deadline(link, lane);
     ir_watch_progress(&lane->silence, link->device->now);
     lane->last_pong = pong;
-    if (pong < lane->outward_since)
+    if (ir_lane_is_cold(lane))
         return;
     if (sets->answering & bit)
         link->scouting = false;
@@ -144,14 +159,6 @@ static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pon
     sets->asked &= ~bit;
     sets->mute &= ~bit;
     sets->answering |= bit;
-}
-
-static uint64_t silence_deadline(const struct ir_link *link, const struct ir_lane *lane)
-{
-    const struct ir_policy *policy = link->device->policy;
-
-    return ir_min(ir_watch_deadline(&lane->silence, policy->mute_after, lane->attempts),
-                  policy->longest_watch);
 }
 
 /* `landing` are the peer's rails that our stripes have reached since the last round. */
@@ -168,8 +175,8 @@ static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t e
         return;
     }
     elapsed = ir_min(elapsed, now - lane->asked_at);
-    if (lane->last_pong < lane->outward_since)
-        elapsed = ir_min(elapsed, deadline / IR_WATCH_ROUNDS) / FIRST_CONTACT_TRIPS;
+    if (ir_lane_is_cold(lane))
+        elapsed = ir_min(elapsed, ir_max(IR_WATCH_STEP, lane->silence.owed)) / FIRST_CONTACT_TRIPS;
     if (ir_watch_count(&lane->silence, elapsed, deadline))
         ir_lane_condemn(link, lane);
 }
@@ -178,7 +185,7 @@ static void judge_errors(struct ir_link *link, uint64_t elapsed)
 {
     IR_EACH_BIT(i, link->sets.erring & link->sets.trusted)
         if (ir_watch_count(&link->lanes[i].failure, elapsed, link->device->policy->stall_after))
-            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused");
+            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused", 0);
     link->sets.blemished |= link->sets.erring;
     link->sets.erring = 0;
 }
@@ -190,6 +197,7 @@ static void judge(struct ir_link *link, const struct ir_lane *witness,
     struct ir_landings landings = ir_stall_read_answer(link, answer);
 
     link->last_round = link->device->now;
+    link->peer_stripe_time = ir_min(answer->stripe_time, link->device->policy->longest_watch);
     IR_EACH_BIT(i, in_question(link) & ~IR_BIT(witness->number))
         if (link->lanes[i].asked_at <= answer->pong)
             judge_silence(link, &link->lanes[i], elapsed, landings.ours);

@@ -3,6 +3,9 @@
  * Telling users that a rail has gone down or come up. Two quotas keep that from flooding the log:
  * one for each lane, and one for each rail, which may have thousands of peers. A failure that goes
  * untold is told later if it lasts, and counted in the lane's next warning if it does not.
+ *
+ * The engine acts on a guess within milliseconds, since a wrong one costs little. A wrong warning
+ * costs somebody's attention, so it waits out a grace in which the lane may prove merely slow.
  */
 #include <stdio.h>
 
@@ -12,7 +15,8 @@
 enum {
     LANE_BURST = 8,
     RAIL_BURST = 64,
-    FLAP_COST = 3, /* of a failure that follows hard on a return */
+    TOO_MANY_HOLDS = 8, /* a hold has grown to this many by the fourth failure in a row */
+    FLAP_COST = 3,      /* of a failure that follows hard on a return */
 };
 #define LANE_PERIOD (10 * IR_SECOND)
 #define RAIL_PERIOD IR_SECOND
@@ -75,7 +79,8 @@ static void tell_down(struct ir_link *link, struct ir_lane *lane)
     struct ir_report *report = &lane->report;
     char more[sizeof(link->cause.text) + 100] = "";
 
-    if (!spend_on_lane(link->device, lane))
+    if (!report->reason || report->told || link->device->now < report->due ||
+        !spend_on_lane(link->device, lane))
         return;
     if (report->untold)
         ir_append(more, sizeof(more), "; it is flapping, and %u earlier failures drew no warning",
@@ -93,13 +98,17 @@ static uint64_t age(uint64_t since, uint64_t now)
     return since ? now - since : 0;
 }
 
-void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason)
+void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason, uint64_t grace)
 {
     struct ir_report *report = &lane->report;
     uint64_t now = link->device->now;
 
     report->flapping = report->changed_at && now - report->changed_at < FLAP_TIME;
     report->reason = reason;
+    report->due =
+        lane->trial.hold < TOO_MANY_HOLDS * link->device->policy->hold ? now + grace : now;
+    report->doubted = false;
+    report->connecting = ir_lane_is_cold(lane);
     report->changed_at = now;
     report->stall =
         ir_max(ir_max(link->stall.age, age(link->unanswered_since, now)), age(lane->asked_at, now));
@@ -116,8 +125,12 @@ void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason
         ir_warn(log, "rail up: %s: %s; out of use for %s, after a stall of %s",
                 name_lane(link, lane).text, reason, name_time(now - report->changed_at).text,
                 name_time(report->stall).text);
-    else if (report->reason)
+    else if (report->reason && now >= report->due)
         report->untold++;
+    else if (report->reason)
+        ir_info(log, "%s was slow, and was rested for %s after a stall of %s",
+                name_lane(link, lane).text, name_time(now - report->changed_at).text,
+                name_time(report->stall).text);
     else
         ir_info(log, "pairing %s, since their own lanes are down", name_lane(link, lane).text);
     report->reason = NULL;
@@ -125,11 +138,32 @@ void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason
     report->changed_at = now;
 }
 
+/* If a later ping is the first to be answered, the earlier ones were lost and not just delayed. */
+bool ir_report_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pong)
+{
+    struct ir_report *report = &lane->report;
+    uint64_t now = link->device->now;
+
+    if (!report->reason || report->doubted || now >= report->due)
+        return false;
+    report->doubted = pong <= report->changed_at || report->connecting;
+    report->due = now + (report->doubted ? lane->trial.hold + link->device->policy->patience : 0);
+    tell_down(link, lane);
+    return report->doubted;
+}
+
 void ir_report_arrears(struct ir_link *link)
 {
     IR_EACH_BIT(i, link->sets.playing & ~link->sets.trusted)
-        if (link->lanes[i].report.reason && !link->lanes[i].report.told)
-            tell_down(link, &link->lanes[i]);
+        tell_down(link, &link->lanes[i]);
+}
+
+void ir_report_last(struct ir_link *link)
+{
+    IR_EACH_BIT(i, link->sets.playing & link->sets.mute)
+        if (!link->lanes[i].report.doubted)
+            link->lanes[i].report.due = 0;
+    ir_report_arrears(link);
 }
 
 void ir_report_silence(struct ir_link *link, uint64_t silent)

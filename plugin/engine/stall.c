@@ -60,6 +60,15 @@ uint64_t ir_stall_tick(struct ir_link *link)
     return stall->watched ? stall->age : 0;
 }
 
+/* The longest that one has lately taken to land. Until any has, the rails may be slow. */
+uint64_t ir_stall_stripe_time(const struct ir_link *link)
+{
+    const struct ir_stall *stall = &link->stall;
+
+    return ir_max(stall->long_watch.recent,
+                  link->flying && !stall->overtaker ? link->device->policy->stall_after : 0);
+}
+
 uint64_t ir_stall_question(const struct ir_link *link)
 {
     return link->stall.watched ? link->stall.watched->target->slot : 0;
@@ -117,6 +126,7 @@ static bool short_watch_ends(struct ir_link *link, uint64_t blamed, uint64_t ela
 {
     const struct ir_policy *policy = link->device->policy;
     struct ir_watch *watch = &link->stall.short_watch;
+    uint64_t floor = ir_max(policy->stall_after, IR_WATCH_MARGIN * ir_stall_stripe_time(link));
     unsigned attempts = 0;
 
     if (!(link->sets.trusted & ~blamed) ||
@@ -126,9 +136,8 @@ static bool short_watch_ends(struct ir_link *link, uint64_t blamed, uint64_t ela
     }
     IR_EACH_BIT(i, blamed)
         attempts = ir_max(attempts, link->lanes[i].attempts);
-    return ir_watch_count(
-        watch, elapsed,
-        ir_min(ir_watch_deadline(watch, policy->stall_after, attempts), policy->longest_watch));
+    return ir_watch_count(watch, elapsed,
+                          ir_min(ir_watch_deadline(watch, floor, attempts), policy->longest_watch));
 }
 
 static bool long_watch_ends(struct ir_link *link, uint64_t elapsed)
@@ -143,6 +152,14 @@ static bool long_watch_ends(struct ir_link *link, uint64_t elapsed)
     return true;
 }
 
+static void blame(struct ir_link *link, uint64_t lanes, uint64_t grace)
+{
+    restart(&link->stall);
+    IR_EACH_BIT(i, lanes)
+        ir_lane_distrust(link, &link->lanes[i], "it answers probes, but its writes do not land",
+                         grace);
+}
+
 void ir_stall_judge(struct ir_link *link, uint64_t elapsed, struct ir_landings landings)
 {
     struct ir_stall *stall = &link->stall;
@@ -153,11 +170,11 @@ void ir_stall_judge(struct ir_link *link, uint64_t elapsed, struct ir_landings l
         restart(stall);
         if (stall->watched)
             ir_outbound_rest(stall->watched);
-    } else if (short_watch_ends(link, blamed, elapsed, landings) ||
-               long_watch_ends(link, elapsed)) {
-        restart(stall);
-        IR_EACH_BIT(i, blamed)
-            ir_lane_distrust(link, &link->lanes[i],
-                             "it answers probes, but its writes do not land");
+    } else if (short_watch_ends(link, blamed, elapsed, landings)) {
+        /* The fence hides whether it would have landed, so expect the next to be as slow. */
+        ir_watch_progress(&stall->short_watch, link->device->now);
+        blame(link, blamed, link->device->policy->patience); /* time enough for a trial */
+    } else if (long_watch_ends(link, elapsed)) {
+        blame(link, blamed, 0);
     }
 }

@@ -83,6 +83,7 @@ struct ir_landings {
 uint64_t ir_stall_tick(struct ir_link *link);
 void ir_stall_progress(struct ir_link *link);
 void ir_stall_forget(const struct ir_outbound *outbound);
+uint64_t ir_stall_stripe_time(const struct ir_link *link);
 /* The slot that a ping should ask about, or 0. */
 uint64_t ir_stall_question(const struct ir_link *link);
 struct ir_landings ir_stall_read_answer(struct ir_link *link, const struct ir_hello *answer);

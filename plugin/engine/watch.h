@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A deadline that a stopped or overloaded peer cannot run out. It counts only time in which the
- * peer was answering probes, and no one round of them counts for more than a part of it.
+ * peer was answering probes, and a round of them that took long counts for little.
  */
 #ifndef IR_ENGINE_WATCH_H
 #define IR_ENGINE_WATCH_H
@@ -9,8 +9,9 @@
 #include "plugin/base/containers.h"
 #include "plugin/base/limits.h"
 
+#define IR_WATCH_STEP (4500 * IR_US) /* the most that a first round counts for */
+
 enum {
-    IR_WATCH_ROUNDS = 4, /* answered one after the other, at the least */
     IR_WATCH_MARGIN = 3, /* over the longest recent wait */
     IR_WATCH_DOUBLINGS = 12,
 };
@@ -31,14 +32,14 @@ static inline uint64_t ir_watch_deadline(const struct ir_watch *watch, uint64_t 
 /* Counts a round that took `elapsed`. Returns whether the deadline has passed. */
 static inline bool ir_watch_count(struct ir_watch *watch, uint64_t elapsed, uint64_t deadline)
 {
-    watch->owed += ir_min(elapsed, ir_divide_up(deadline, IR_WATCH_ROUNDS));
+    watch->owed += ir_min(elapsed, ir_max(IR_WATCH_STEP, watch->owed / 4));
     return watch->owed >= deadline;
 }
 
 /* Long waits fade only as shorter ones are seen, so an idle lane stays known as slow. */
 static inline void ir_watch_progress(struct ir_watch *watch, uint64_t now)
 {
-    if (now - watch->faded_at >= IR_SECOND) {
+    if (now - watch->faded_at >= 2 * IR_SECOND) {
         watch->recent /= 2;
         watch->faded_at = now;
     }

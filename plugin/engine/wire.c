@@ -10,7 +10,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 _Static_assert(sizeof(struct ir_refusal) == 80, "fixed for every version");
 _Static_assert(sizeof(struct ir_handle) == IR_HANDLE_BYTES, "fixed for every version");
 _Static_assert(sizeof(struct ir_header) == 56, "needs a new IR_WIRE_VERSION");
-_Static_assert(sizeof(struct ir_hello) == 632, "needs a new IR_WIRE_VERSION");
+_Static_assert(sizeof(struct ir_hello) == 640, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_value_record) == 24, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_close_record) == 32, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_small_record) == 32, "needs a new IR_WIRE_VERSION");

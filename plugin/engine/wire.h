@@ -73,9 +73,10 @@ struct ir_hello {
     uint64_t roster_seen;
     uint64_t ping; /* if not 0, the time to echo in an answer */
     uint64_t pong;
-    uint64_t slot;    /* if not 0, a grant: a ping asks about it, and its answer ... */
-    uint64_t stripes; /* ... gives those that have landed, or all if it is no longer open */
-    uint64_t mute;    /* lanes */
+    uint64_t slot;        /* if not 0, a grant: a ping asks about it, and its answer ... */
+    uint64_t stripes;     /* ... gives those that have landed, or all if it is no longer open */
+    uint64_t mute;        /* lanes */
+    uint64_t stripe_time; /* the longest that its stripes have lately taken to land */
     struct ir_tally landed[IR_MAX_RAILS];
     struct ir_receipt receipt;
     struct ir_identity from;

@@ -18,7 +18,8 @@ includes_point_one_way() {
     only_includes plugin/base "$base" &&
         only_includes plugin/faults "$base|plugin/faults/" &&
         only_includes plugin/fabric/fabric.h "$base" &&
-        only_includes plugin/fabric "$base|plugin/fabric/" &&
+        only_includes plugin/fabric/ofi "$seam|plugin/fabric/ofi/" &&
+        only_includes plugin/fabric/drill "$seam|plugin/fabric/drill/|plugin/faults/script\.h" &&
         only_includes plugin/engine "$seam|plugin/engine/" &&
         only_includes plugin/platform "$seam|plugin/platform/" &&
         only_includes plugin/abi 'plugin/' &&

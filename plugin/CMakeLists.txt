@@ -23,6 +23,8 @@ add_library(ironrail-core OBJECT
   engine/progress.c engine/receive.c engine/registration.c engine/report.c engine/request.c
   engine/schedule.c engine/send.c engine/spare.c engine/stall.c engine/trial.c engine/wire.c
   engine/write.c
+  fabric/drill/clock.c fabric/drill/fabric.c fabric/drill/incoming.c fabric/drill/outgoing.c
+  fabric/drill/port.c fabric/drill/queue.c fabric/drill/read.c
   platform/choose.c platform/nic_filter.c platform/plan.c)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)

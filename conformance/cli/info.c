@@ -7,6 +7,7 @@
 
 #include "conformance/cli/cli.h"
 #include "plugin/base/containers.h"
+#include "plugin/fabric/drill/drill.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "plugin/platform/plan.h"
 
@@ -19,13 +20,15 @@ struct survey {
     size_t nic_count;
     const char **left_out;
     struct ir_plan plan;
+    struct ir_drill drill;
 };
 
 static void usage(FILE *out)
 {
     fputs("Usage: ironrail info [--json]\n\n"
           "Shows the provider, the devices that NCCL would be given with their rails, why each\n"
-          "other NIC is left out, and the settings in force. Fails where init would.\n\n"
+          "other NIC is left out, the settings in force and any drill. Fails where init\n"
+          "would.\n\n"
           "Settings:\n",
           out);
     for (int id = 0; id < IR_SETTINGS; id++) {
@@ -58,10 +61,13 @@ static ir_status take_survey(struct survey *survey, struct ir_cause *why)
     survey->nic_count = count;
     status = ir_choose_nics(&survey->fabric->caps, survey->nics, count, &survey->settings,
                             survey->left_out, why);
-    if (status)
-        return status;
-    return ir_plan_devices(survey->nics, count, survey->left_out, survey->settings.rails,
-                           &survey->plan, why);
+    if (!status)
+        status = ir_plan_devices(survey->nics, count, survey->left_out, survey->settings.rails,
+                                 &survey->plan, why);
+    if (!status && *survey->settings.text[IR_SET_FAULTS])
+        status = ir_drill_read(&survey->settings, survey->plan.physical, environ, &survey->log,
+                               &survey->drill, why);
+    return status;
 }
 
 static json_t *text_or_null(const char *text)
@@ -106,6 +112,15 @@ static json_t *left_out_to_json(const struct survey *survey)
     return nics;
 }
 
+static json_t *drill_to_json(const struct ir_script *script)
+{
+    json_t *faults = json_array();
+
+    for (size_t i = 0; i < script->count; i++)
+        json_array_append_new(faults, json_string(ir_fault_format(&script->faults[i]).text));
+    return faults;
+}
+
 static json_t *survey_to_json(const struct survey *survey, const char *error)
 {
     json_t *settings = json_object();
@@ -115,10 +130,12 @@ static json_t *survey_to_json(const struct survey *survey, const char *error)
                             json_pack("{s:o, s:s}", "value",
                                       text_or_null(survey->settings.text[id]), "default",
                                       ir_setting_table[id].unset));
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:O, s:o}", "version", IRONRAIL_VERSION, "provider",
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:O, s:o}", "version", IRONRAIL_VERSION,
+                     "provider",
                      text_or_null(survey->fabric ? survey->fabric->caps.provider : NULL), "devices",
                      devices_to_json(survey), "left_out", left_out_to_json(survey), "settings",
-                     settings, "warnings", survey->warnings, "error", text_or_null(error));
+                     settings, "drill", drill_to_json(&survey->drill.script), "warnings",
+                     survey->warnings, "error", text_or_null(error));
 }
 
 static void print_devices(const struct survey *survey)
@@ -132,6 +149,14 @@ static void print_devices(const struct survey *survey)
             printf("  rail %u: %s %s\n", rail, nic->name, nic->address);
         }
     }
+}
+
+static void print_drill(const struct ir_script *script)
+{
+    if (script->count)
+        puts("\nDrill, for this rank:");
+    for (size_t i = 0; i < script->count; i++)
+        printf("  %s\n", ir_fault_format(&script->faults[i]).text);
 }
 
 static void print_survey(const struct survey *survey)
@@ -153,6 +178,7 @@ static void print_survey(const struct survey *survey)
         printf("  %-22s %s%s\n", ir_setting_table[id].name,
                *text ? "" : "unset: ", *text ? text : ir_setting_table[id].unset);
     }
+    print_drill(&survey->drill.script);
 }
 
 static int report(bool as_json)
@@ -176,6 +202,7 @@ static int report(bool as_json)
 
     if (survey.fabric)
         survey.fabric->ops->close(survey.fabric);
+    ir_script_free(&survey.drill.script);
     free(survey.left_out);
     json_decref(survey.warnings);
     return status ? CLI_FAILED : CLI_OK;

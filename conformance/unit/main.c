@@ -37,7 +37,7 @@ int main(void)
         {"schedule", add_schedule_tests}, {"wire", add_wire_tests},
         {"settings", add_settings_tests}, {"plan", add_plan_tests},
         {"seam", add_seam_tests},         {"shm", add_shm_tests},
-        {"script", add_script_tests},
+        {"script", add_script_tests},     {"drill", add_drill_tests},
     };
 
     unsetenv("FI_PROVIDER");

@@ -3,12 +3,14 @@
 
 #include <stdlib.h>
 
+#include "plugin/fabric/drill/drill.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "simfabric/sim.h"
 
 #define PATIENCE (100 * IR_SECOND)
 
 struct ir_fabric *fabric;
+static const struct ir_log silent;
 static bool simulated;
 static size_t loopback;
 static uint64_t opened_at;
@@ -27,8 +29,7 @@ static size_t find_loopback(void)
 
 void seam_open(enum backend backend)
 {
-    static const char *const providers[BACKENDS] = {"efa", "tcp", "shm", "tcp", "shm", ""};
-    static const struct ir_log silent;
+    static const char *const providers[BACKENDS] = {"efa", "tcp", "shm", "tcp", "shm", "", "tcp"};
     struct ir_cause why;
 
     simulated = backend < ON_TCP;
@@ -40,7 +41,19 @@ void seam_open(enum backend backend)
                                  : ir_ofi_open(providers[backend], &silent, &fabric, &why);
     require(!status, "%s", why.text);
     loopback = find_loopback();
-    opened_at = fabric->ops->now(fabric);
+    seam_renew_patience();
+    if (backend == ON_TCP_IN_A_DRILL)
+        seam_drill("delay 50us; loss 5%; reorder 10%; duplicate 10%; slow 2x");
+}
+
+void seam_drill(const char *script)
+{
+    struct ir_drill drill = {.rank = 0};
+    struct ir_cause why;
+
+    require(!ir_script_parse(script, strlen(script), &drill.script, &why) &&
+                !ir_drill_wrap(&drill, &silent, &fabric, &why),
+            "%s", why.text);
 }
 
 void seam_close(void)
@@ -54,11 +67,16 @@ void seam_close(void)
 
 void end_open(struct end *end, enum ir_role role, size_t size)
 {
+    end_open_on(end, 0, role, size);
+}
+
+void end_open_on(struct end *end, unsigned rail, enum ir_role role, size_t size)
+{
     struct ir_cause why;
 
     *end = (struct end){.buffer = calloc(1, size), .size = size};
     require(end->buffer, "out of memory");
-    require(!fabric->ops->open_port(fabric, loopback, 0, role, &end->port, &why) &&
+    require(!fabric->ops->open_port(fabric, loopback, rail, role, &end->port, &why) &&
                 !fabric->ops->register_memory(end->port, end->buffer, size, &end->region, &why),
             "%s", why.text);
 }
@@ -105,6 +123,11 @@ void end_poll(struct end *end)
 bool seam_has_time(void)
 {
     return fabric->ops->now(fabric) - opened_at < PATIENCE;
+}
+
+void seam_renew_patience(void)
+{
+    opened_at = fabric->ops->now(fabric);
 }
 
 void seam_turn(struct end *a, struct end *b)

@@ -13,12 +13,15 @@ enum backend {
     ON_TCP,
     ON_SHM,
     ON_FI_PROVIDER_TCP, /* on libfabric 1.17 this leaves only rxm */
+    ON_TCP_IN_A_DRILL,
     BACKENDS,
 };
 
 extern struct ir_fabric *fabric;
 
 void seam_open(enum backend backend);
+/* Wraps the open fabric in a drill, as rank 0. */
+void seam_drill(const char *script);
 /* Also checks that the simulator saw no violation. */
 void seam_close(void);
 
@@ -33,12 +36,14 @@ struct end {
 };
 
 void end_open(struct end *end, enum ir_role role, size_t size);
+void end_open_on(struct end *end, unsigned rail, enum ir_role role, size_t size);
 void end_close(struct end *end); /* the buffer stays until end_free */
 void end_free(struct end *end);
 struct ir_peer *end_insert(struct end *end, const struct end *other);
 void end_poll(struct end *end); /* does nothing once it is closed */
 
 bool seam_has_time(void); /* false once the test has run for far too long */
+void seam_renew_patience(void);
 /* Polls both, and lets a little time pass. Fails the test if it has no time left. */
 void seam_turn(struct end *a, struct end *b);
 void seam_idle(struct end *a, struct end *b, unsigned turns);

@@ -33,5 +33,6 @@ void add_script_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
 void add_seam_tests(TCase *tests);
 void add_shm_tests(TCase *tests);
+void add_drill_tests(TCase *tests);
 
 #endif

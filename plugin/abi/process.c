@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "plugin/base/text.h"
+#include "plugin/fabric/drill/drill.h"
 
 static void log_to_nccl(const struct ir_log *log, enum ir_level level, const char *file, int line,
                         const char *text)
@@ -60,6 +61,16 @@ static void announce(const struct ir_process *process)
             process->fabric->caps.provider, names);
 }
 
+static ir_status start_drill(struct ir_process *process, const struct ir_settings *settings,
+                             struct ir_cause *why)
+{
+    struct ir_drill drill;
+    ir_status status = ir_drill_read(settings, process->plan.physical, ir_host_environment(),
+                                     &process->log, &drill, why);
+
+    return status ? status : ir_drill_wrap(&drill, &process->log, &process->fabric, why);
+}
+
 static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
 {
     struct ir_policy policy = ir_host_policy();
@@ -74,6 +85,8 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
     process->identity = ir_host_identity();
     ir_policy_set_timeout(&policy, settings.peer_timeout);
     status = plan_devices(process, &settings, why);
+    if (!status && *settings.text[IR_SET_FAULTS])
+        status = start_drill(process, &settings, why);
     if (!status)
         status = ir_engine_open(process->fabric, &policy, &process->identity, &process->log,
                                 &process->engine, why);

@@ -57,6 +57,10 @@ const struct ir_setting ir_setting_table[IR_SETTINGS] = {
                              "a time from 10ms to a year, such as 30s, 500ms, 2m or 1.5, or never",
                              "How long a call waits for a peer that does not answer",
                              parse_timeout},
+    [IR_SET_FAULTS] =
+        {"IRONRAIL_FAULTS", "no drill",
+         "a fault script, or the path of a file that holds one; a long script needs a file",
+         "A drill: faults to inject into this job", NULL},
     [IR_SET_FI_PROVIDER] = {"FI_PROVIDER", "every provider", "libfabric's provider list",
                             "Limits the providers to choose from", NULL},
     [IR_SET_SOCKET_IFNAME] = {"NCCL_SOCKET_IFNAME", "no limit", NIC_LIST,

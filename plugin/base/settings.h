@@ -14,6 +14,7 @@ enum ir_setting_id {
     IR_SET_NICS,
     IR_SET_RAILS,
     IR_SET_PEER_TIMEOUT,
+    IR_SET_FAULTS,
     IR_SET_FI_PROVIDER,
     IR_SET_SOCKET_IFNAME,
     IR_SETTINGS,

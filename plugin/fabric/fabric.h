@@ -65,6 +65,12 @@ struct ir_nic {
     unsigned mbps; /* 0 if unknown */
 };
 
+/* Where the speed is unknown, NCCL too assumes 10 Gb/s. */
+static inline unsigned ir_nic_mbps(const struct ir_nic *nic)
+{
+    return nic->mbps ? nic->mbps : 10000;
+}
+
 /* How providers differ, as far as the engine may know. */
 struct ir_fabric_caps {
     char provider[IR_NAME_MAX]; /* for people, with its version */

@@ -8,8 +8,7 @@
 #include "plugin/base/text.h"
 
 enum {
-    UNKNOWN_MBPS = 10000, /* what NCCL assumes too */
-    NUMBER_ROOM = 8,      /* kept free in a name, for make_name_unique */
+    NUMBER_ROOM = 8, /* kept free in a name, for make_name_unique */
 };
 
 static void extend_name(struct ir_planned_device *device, const char *part)
@@ -48,7 +47,7 @@ static void add_physical(struct ir_plan *plan, const struct ir_nic *nics, const 
         const struct ir_nic *nic = &nics[device->nics[rail]];
         extend_name(device, nic->name);
         if (rail < count)
-            device->mbps += nic->mbps ? nic->mbps : UNKNOWN_MBPS;
+            device->mbps += ir_nic_mbps(nic);
     }
     memcpy(device->pci_path, nics[device->nics[0]].pci_path, sizeof(device->pci_path));
     make_name_unique(plan, number);

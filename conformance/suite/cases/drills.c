@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* IRONRAIL_FAULTS: a stream whose every byte is checked goes through each fault of a drill. */
+#include <stdio.h>
+
+#include "conformance/suite/cases/cases.h"
+
+/* Each script's faults are over by then. */
+#define DRILL_TIME (400 * IR_MS)
+
+static nccl_result try_start_drill(const char *script)
+{
+    rank_unload();
+    warnings_forget();
+    rank_setenv("IRONRAIL_FAULTS", script);
+    return rank_try_start();
+}
+
+static void start_drill(const char *script)
+{
+    char rank[16];
+
+    snprintf(rank, sizeof(rank), "%u", rank_id());
+    rank_setenv("RANK", rank);
+    rank_setenv("WORLD_SIZE", "2");
+    expect_success("init", try_start_drill(script));
+    expect(warnings_containing("IRONRAIL_FAULTS: this is a drill"), "no drill was announced");
+    rank_barrier();
+}
+
+/* The pauses keep the simulator, whose time is free, from having to move gigabytes. */
+static void stream_through(const char *script)
+{
+    const struct plan burst = {SIZES(MIB, 100, 300 * KIB + 1, 4 * KIB), .receives = 12, .depth = 4};
+
+    start_drill(script);
+    struct channel *channel = channel_open(SENDER, RECEIVER);
+    uint64_t start = rank_now();
+    for (bool more = true; more;) {
+        carry(channel, &burst);
+        rank_pause(5 * IR_MS);
+        more = rank_now() - start < DRILL_TIME;
+        if (rank_id() == SENDER)
+            rank_send(RECEIVER, &more, sizeof(more));
+        else
+            rank_receive(SENDER, &more, sizeof(more));
+    }
+    carry_on_all_and_close(&channel, 1, &burst);
+    rank_barrier();
+    rank_unload();
+    expect(!warnings_containing("never happened"), "the stream ended before the fault");
+}
+
+static void stream_outlives_a_rail_down_at_both_ends(void)
+{
+    stream_through("at 50ms rail 0 down for 200ms");
+}
+
+static void stream_outlives_a_silent_drop_at_the_sender(void)
+{
+    stream_through("at 50ms rank 0 rail 0 drop for 200ms");
+}
+
+static void stream_outlives_a_silent_drop_at_the_receiver(void)
+{
+    stream_through("at 50ms rank 1 rail 1 drop for 200ms");
+}
+
+static void stream_outlives_drops_in_one_direction(void)
+{
+    stream_through("at 50ms rank 1 rail 0 drop incoming for 100ms;"
+                   "at 200ms rank 1 rail 0 drop outgoing for 100ms");
+}
+
+static void stream_outlives_loss_reordering_and_duplication(void)
+{
+    stream_through("rail 0 loss 5%; reorder 20%; duplicate 20%");
+}
+
+static void stream_outlives_delay_and_slowness(void)
+{
+    stream_through("rail 0 delay 3ms; at 50ms rail 1 slow 20x for 200ms");
+}
+
+static void stream_outlives_a_flapping_rail(void)
+{
+    stream_through("at 20ms rail 1 flap every 60ms for 300ms");
+}
+
+static void stream_outlives_a_new_address(void)
+{
+    stream_through("at 50ms rank 1 rail 0 down for 100ms with new address");
+}
+
+static void connection_is_made_over_the_rail_that_is_left(void)
+{
+    stream_through("rank 1 rail 0 drop for 300ms");
+}
+
+static void drill_that_leaves_no_rail_ends_in_an_error(void)
+{
+    /* In real time, late enough for a busy machine to have connected. */
+    start_drill(on_simulator() ? "at 50ms rank 1 drop" : "at 3s rank 1 drop");
+
+    struct flow *flow = flow_open(SENDER, RECEIVER,
+                                  &(struct plan){SIZES(64 * KIB), .receives = ENDLESS, .depth = 1});
+    expect_result("a transfer", flow_try_finish(flow), NCCL_REMOTE_ERROR);
+    flow_close(flow);
+}
+
+static void what_cannot_be_drilled_fails_init_by_name(void)
+{
+    static const char *const refusals[][2] = {
+        {"rail 0 down\nat 1s rail 0 dwon", "line 2: expected"},
+        {"rail 0 down; rank 0 pauses for 1s", "'pause' cannot be drilled"},
+        {"at 1s rank 1 dies", "'die' cannot be drilled"},
+        {"rank 2 rail 0 down", "there is no rank 2"},
+        {"rail 7 down", "no device has a rail 7"},
+        {"version 2", "version 2 needs a later"},
+        {"nonesuch.faults", "cannot open 'nonesuch.faults'"},
+        {"/nonesuch/rail 0 down", "cannot open '/nonesuch/rail 0 down'"},
+        {"my drills/cut", "nor is there a file 'my drills/cut'"},
+        {"/dev/zero", "regular file"},
+    };
+
+    start_drill("rail 0 down");
+    for (size_t i = 0; i < IR_COUNT(refusals); i++)
+        expect_refusal(refusals[i][0], try_start_drill(refusals[i][0]), NCCL_INVALID_ARGUMENT,
+                       "IRONRAIL_FAULTS", refusals[i][1]);
+    rank_setenv("RANK", "first");
+    expect_refusal("init", try_start_drill("rank 0 rail 0 down"), NCCL_INVALID_ARGUMENT,
+                   "rank is unknown");
+}
+
+static void fault_that_never_happened_is_warned_of(void)
+{
+    start_drill("at 1h rail 0 down");
+    connect_and_carry(&sampler);
+    rank_unload();
+    expect(warnings_containing("line 1 (at 1h rail 0 down) never happened"), "no warning came");
+}
+
+#define DRILL(function, ranks, traits)                                                             \
+    CASE(function, ranks, APART | UNSTARTED | LONG | (traits), .rails = 2)
+
+static const struct test_case cases[] = {
+    DRILL(stream_outlives_a_rail_down_at_both_ends, 2, 0),
+    DRILL(stream_outlives_a_silent_drop_at_the_sender, 2, 0),
+    DRILL(stream_outlives_a_silent_drop_at_the_receiver, 2, 0),
+    DRILL(stream_outlives_drops_in_one_direction, 2, 0),
+    DRILL(stream_outlives_loss_reordering_and_duplication, 2, 0),
+    DRILL(stream_outlives_delay_and_slowness, 2, 0),
+    DRILL(stream_outlives_a_flapping_rail, 2, 0),
+    DRILL(stream_outlives_a_new_address, 2, 0),
+    DRILL(connection_is_made_over_the_rail_that_is_left, 2, 0),
+    DRILL(drill_that_leaves_no_rail_ends_in_an_error, 2, IMPATIENT),
+    DRILL(what_cannot_be_drilled_fails_init_by_name, 1, 0),
+    DRILL(fault_that_never_happened_is_warned_of, 2, 0),
+};
+CASE_GROUP(drills, cases);

@@ -6,6 +6,7 @@
  *
  * The elements are integers because a floating-point sum could round a flipped bit away.
  */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -35,6 +36,7 @@ struct ring {
     element *output; /* may be the input */
     size_t count;
     uint64_t seed;
+    double wrong_bytes;
 };
 
 static void add(element *restrict sum, const element *restrict a, const element *restrict b,
@@ -113,9 +115,14 @@ static ir_status checked_allreduce(struct ring *ring, double *wrong, struct ir_c
         ring->input[i] = value * own_weight;
     }
     TRY(allreduce(ring, why));
-    for (size_t i = 0; i < ring->count; i++)
-        if (ring->output[i] != pattern(seed, i) * all_weights)
+    for (size_t i = 0; i < ring->count; i++) {
+        element difference = ring->output[i] ^ pattern(seed, i) * all_weights;
+
+        if (difference)
             ++*wrong;
+        for (; difference; difference >>= CHAR_BIT)
+            ring->wrong_bytes += !!(difference & UCHAR_MAX);
+    }
     return IR_OK;
 }
 
@@ -169,6 +176,29 @@ static ir_status measure_sizes(struct bench *bench, struct ring *ring, element *
     return IR_OK;
 }
 
+/* A fault may strike any of them, so every one is checked. */
+static ir_status repeat_for_timeline(struct bench *bench, struct ring *ring, element *spare,
+                                     struct ir_cause *why)
+{
+    struct timeline *timeline = &bench->timeline;
+    double end = seconds_now() + timeline->seconds, wrong = 0;
+
+    ring->count = elements_in(sweep_last_size(&bench->sweep));
+    ring->output = spare;
+    timeline->size = ring->count * sizeof(element);
+    results_progress(&bench->results, "timeline", timeline->size);
+    for (double unfinished = 1; unfinished; timeline->allreduces++) {
+        TRY(checked_allreduce(ring, &wrong, why));
+        unfinished = seconds_now() < end;
+        TRY(team_sum(ring->team, &unfinished, why));
+    }
+    TRY(team_sum(ring->team, &wrong, why));
+    TRY(team_sum(ring->team, &ring->wrong_bytes, why));
+    timeline->wrong = (uint64_t)wrong;
+    timeline->wrong_bytes = (uint64_t)ring->wrong_bytes;
+    return IR_OK;
+}
+
 static ir_status run_ring(struct bench *bench, element *input, element *spare, struct ir_cause *why)
 {
     struct buffers buffers;
@@ -185,7 +215,7 @@ static ir_status run_ring(struct bench *bench, element *input, element *spare, s
     TRY(plugin_path_listen(&path, &bench->plugin, why));
     TRY(team_rotate(bench->team, path.handle, sizeof(path.handle), why));
     TRY(plugin_path_connect(&path, &buffers, &ring.fifo.watch, why));
-    TRY(measure_sizes(bench, &ring, spare, why));
+    TRY((bench->sweep.timeline ? repeat_for_timeline : measure_sizes)(bench, &ring, spare, why));
     TRY(plugin_path_close(&path, why));
     buffers_unmap(&buffers);
     return IR_OK;

@@ -14,6 +14,7 @@ struct bench {
     long timeout;
     struct plugin plugin;
     struct results results;
+    struct timeline timeline;
 };
 
 /* On rank 0, a wrong byte anywhere is a failure too. */

@@ -24,6 +24,7 @@ static struct {
     bool holding;
     struct warnings held;
     struct rail_tally tally;
+    struct timeline *timeline;
 } logged = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void tally_add(struct rail_tally *tally, const struct rail_bytes *more)
@@ -79,8 +80,17 @@ void log_message(int level, unsigned long subsystems, const char *file, int line
     pthread_mutex_lock(&logged.lock);
     if (level == NCCL_LOG_INFO)
         tally_if_about_rail(text);
+    if (logged.timeline)
+        timeline_note(logged.timeline, text);
     if (logged.verbose || (level == NCCL_LOG_WARN && !hold(text)))
         show(text);
+    pthread_mutex_unlock(&logged.lock);
+}
+
+void log_feed_timeline(struct timeline *timeline)
+{
+    pthread_mutex_lock(&logged.lock);
+    logged.timeline = timeline;
     pthread_mutex_unlock(&logged.lock);
 }
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "conformance/bench/team.h"
+#include "conformance/bench/timeline.h"
 
 enum {
     MOST_RAILS = 64
@@ -33,6 +34,9 @@ void log_message(int level, unsigned long subsystems, const char *file, int line
 /* Every rank calls both, around init. Warnings that only repeat rank 0's are not shown. */
 void log_hold_warnings(int rank);
 ir_status log_show_held_warnings(struct team *team, struct ir_cause *why);
+
+/* Passes what is logged from now on to a timeline, or with NULL no longer. */
+void log_feed_timeline(struct timeline *timeline);
 
 /* Every rank calls this after finalize. Rank 0 gets the sums. */
 ir_status log_sum_rails(struct team *team, struct rail_tally *sums, struct ir_cause *why);

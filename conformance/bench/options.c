@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #include "conformance/cli/cli.h"
+#include "plugin/base/quantity.h"
 
 #define DEFAULT_MIN_BYTES 8
 #define DEFAULT_MAX_BYTES ((size_t)4 << 20)
@@ -31,6 +32,8 @@ void options_print_help(void)
          "  -n, --iters N         all-reduces timed at each size; for latency and bandwidth, the\n"
          "                        least number of messages in a run (default 20)\n"
          "      --turns N         the least number of 10 ms turns in a run (default 4)\n"
+         "      --timeline TIME   instead, repeat a checked all-reduce of the last size for this\n"
+         "                        long, and draw each rail's throughput; try IRONRAIL_FAULTS\n"
          "  -p, --processes N     start N processes here (default 4, or 2 without allreduce)\n"
          "      --plugin LIB      measure this library instead of Ironrail\n"
          "      --device N        the plugin's device (default 0)\n"
@@ -70,6 +73,18 @@ static bool parse_size(const char *option, const char *text, size_t *size)
     return true;
 }
 
+static bool parse_timeline(const char *text, double *seconds)
+{
+    uint64_t time;
+
+    if (!ir_parse_duration(text, &time) || time < 100 * IR_MS || time > 7 * IR_DAY) {
+        cli_error("--timeline '%s': expected a time from 100ms to 7 days, such as 5s or 2m", text);
+        return false;
+    }
+    *seconds = (double)time / IR_SECOND;
+    return true;
+}
+
 static bool parse_benchmark(const char *name, struct sweep *sweep)
 {
     for (int i = 0; i < BENCHMARKS; i++) {
@@ -93,6 +108,7 @@ static bool parse_text(const char *option, const char *text, const char **value)
 enum {
     OPERAND = 1,
     TURNS = 256,
+    TIMELINE,
     PLUGIN,
     DEVICE,
     RENDEZVOUS,
@@ -106,6 +122,7 @@ static const struct option long_options[] = {
     {"stepfactor", required_argument, NULL, 'f'},
     {"iters", required_argument, NULL, 'n'},
     {"turns", required_argument, NULL, TURNS},
+    {"timeline", required_argument, NULL, TIMELINE},
     {"processes", required_argument, NULL, 'p'},
     {"plugin", required_argument, NULL, PLUGIN},
     {"device", required_argument, NULL, DEVICE},
@@ -133,6 +150,8 @@ static bool parse_option(int option, const char *text, struct options *options)
         return cli_parse_count("-n", text, 1, 1000000000, &sweep->iterations);
     case TURNS:
         return cli_parse_count("--turns", text, 1, 1000000, &sweep->turns);
+    case TIMELINE:
+        return parse_timeline(text, &sweep->timeline);
     case 'p':
         return cli_parse_count("-p", text, 2, MOST_PROCESSES, &options->processes);
     case PLUGIN:
@@ -158,6 +177,11 @@ static bool parse_option(int option, const char *text, struct options *options)
 /* A default gives way to the end of the range that was given. */
 static bool complete_sweep(struct sweep *sweep)
 {
+    if (sweep->timeline && (sweep->wanted[BENCH_LATENCY] || sweep->wanted[BENCH_BANDWIDTH])) {
+        cli_error("--timeline goes only with allreduce");
+        return false;
+    }
+    sweep->wanted[BENCH_ALLREDUCE] |= sweep->timeline > 0;
     if (!memchr(sweep->wanted, true, sizeof(sweep->wanted)))
         memset(sweep->wanted, true, sizeof(sweep->wanted));
     if (!sweep->max_bytes)

@@ -27,6 +27,7 @@ struct sweep {
     long factor;
     long iterations;
     long turns;
+    double timeline; /* seconds; 0 unless asked for */
 };
 
 struct options {

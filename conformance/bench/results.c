@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "conformance/bench/chart.h"
 #include "conformance/cli/cli.h"
 
 static const struct layout {
@@ -189,6 +190,47 @@ void results_row(struct results *results, const struct row *row)
         print(results, "  %6.2f %6.2f %6.2f", ratio->median, ratio->min, ratio->max);
     }
     json_array_append_new(results->rows, entry);
+    end_line(results);
+}
+
+static json_t *timeline_to_json(const struct timeline *timeline)
+{
+    json_t *rails = json_array(), *events = json_array();
+
+    for (int rail = 0; rail < timeline->rails; rail++) {
+        json_t *rates = json_array();
+
+        for (int step = 0; step < TIMELINE_STEPS; step++)
+            json_array_append_new(rates, json_real(timeline_rate(timeline, rail, step)));
+        json_array_append_new(rails, rates);
+    }
+    for (int i = 0; i < timeline->event_count; i++) {
+        const struct rail_event *event = &timeline->events[i];
+
+        json_array_append_new(events, json_pack("{sf si si sb so}", "time_s", event->time, "rank",
+                                                event->rank, "rail", event->rail, "up", event->up,
+                                                "warning", cli_json_text(event->text)));
+    }
+    return json_pack("{sI sI sI sf so so si}", "size", (json_int_t)timeline->size, "allreduces",
+                     (json_int_t)timeline->allreduces, "wrong_bytes",
+                     (json_int_t)timeline->wrong_bytes, "step_s", timeline_step(timeline), "rails",
+                     rails, "events", events, "events_left_out", timeline->events_left_out);
+}
+
+void results_timeline(struct results *results, const struct timeline *timeline)
+{
+    if (results->style == RESULTS_NOTHING)
+        return;
+    results->wrong += timeline->wrong;
+    set(results, "timeline", timeline_to_json(timeline));
+    print(results, "#\n# timeline: GB/s received on each rail, over all ranks");
+    end_line(results);
+    if (results->style == RESULTS_TABLES)
+        chart_print(timeline);
+    print(results,
+          "#\n# %" PRIu64 " all-reduces of %zu bytes, each checked in full: %" PRIu64
+          " wrong bytes",
+          timeline->allreduces, timeline->size, timeline->wrong_bytes);
     end_line(results);
 }
 

@@ -57,6 +57,7 @@ void results_baseline(struct results *results, const char *provider, const char 
 void results_no_baseline(struct results *results, const char *reason);
 void results_table(struct results *results, enum benchmark benchmark, int sides, int ranks);
 void results_row(struct results *results, const struct row *row);
+void results_timeline(struct results *results, const struct timeline *timeline);
 void results_rails(struct results *results, const struct rail_tally *tally);
 void results_verdict(struct results *results);
 

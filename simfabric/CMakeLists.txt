@@ -1,5 +1,16 @@
-# The simulated build: the shipped library's own objects, on the simulator instead of libfabric.
+# The shipped library's own objects, with their calls of the allocator renamed so that the simulator
+# can count and fail them. The two files of base/ that allocate come along for that reason.
+add_library(ironrail-sim-plugin STATIC
+  $<TARGET_OBJECTS:ironrail-core> ../plugin/base/ids.c ../plugin/base/pool.c)
+foreach(call malloc calloc aligned_alloc reallocarray free)
+  list(APPEND renames --redefine-sym ${call}=sim_plugin_${call})
+endforeach()
+add_custom_command(TARGET ironrail-sim-plugin POST_BUILD
+                   COMMAND ${CMAKE_OBJCOPY} ${renames} $<TARGET_FILE:ironrail-sim-plugin>)
+
+# The simulated build: those objects on the simulator instead of libfabric.
 add_library(ironrail-sim STATIC
-  clock.c fabric.c faults.c port.c post.c profiles.c wire.c world.c
-  $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(ironrail-sim PUBLIC ironrail-faults)
+  alarms.c clock.c connection.c events.c fabric.c faults.c heap.c path.c play.c port.c post.c
+  profiles.c wire.c world.c)
+target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ironrail-base)
+target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)

@@ -50,12 +50,20 @@ static void keep_next_appointment(void)
     next.action(next.argument);
 }
 
+bool sim_keep_appointment(uint64_t limit)
+{
+    if (!sim.appointments || sim.agenda[0].time > limit)
+        return false;
+    keep_next_appointment();
+    return true;
+}
+
 void sim_advance(uint64_t nanoseconds)
 {
     uint64_t until = sim.now + nanoseconds;
 
-    while (sim.appointments && sim.agenda[0].time <= until)
-        keep_next_appointment();
+    while (sim_keep_appointment(until))
+        continue;
     sim.now = until;
 }
 
@@ -81,16 +89,4 @@ uint64_t sim_random(void)
 bool sim_chance(unsigned per_thousand)
 {
     return per_thousand && sim_random() % 1000 < per_thousand;
-}
-
-void sim_record(char what, const struct sim_port *port, uint64_t detail)
-{
-    const uint64_t event[] = {sim.digest, sim.now, (uint64_t)what << 32 | port->serial, detail};
-
-    sim.digest = XXH3_64bits(event, sizeof(event));
-}
-
-uint64_t sim_digest(void)
-{
-    return sim.digest;
 }

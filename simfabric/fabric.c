@@ -52,7 +52,10 @@ static void run_keeper(void *argument)
 
     if (!rank->keeper || rank->killed || rank->suspended || rank->keeper_due != sim.now)
         return;
+    struct sim_rank *entered = sim.entered;
+    sim.entered = rank;
     uint64_t sleep = rank->keeper(rank->keeper_argument);
+    sim.entered = entered;
     sim_wake_keeper(rank, sleep + 1 + sim_random() % (sleep / 8 + 1));
 }
 
@@ -66,8 +69,10 @@ static ir_status start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
                               struct ir_cause *why)
 {
     struct sim_rank *rank = rank_of(fabric);
+    ir_status status = sim_call_status(rank, SIM_START_KEEPER, why);
 
-    (void)why;
+    if (status)
+        return status;
     rank->keeper = turn;
     rank->keeper_argument = argument;
     sim_wake_keeper(rank, 0);

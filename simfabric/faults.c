@@ -34,11 +34,18 @@ void sim_kill(unsigned rank)
     sim.ranks[rank].killed = true;
 }
 
+bool sim_is_killed(unsigned rank)
+{
+    return sim.ranks[rank].killed;
+}
+
 void sim_suspend(unsigned rank, bool suspended)
 {
     sim.ranks[rank].suspended = suspended;
-    if (!suspended)
-        sim_wake_keeper(&sim.ranks[rank], 0);
+    if (suspended)
+        return;
+    sim_wake_keeper(&sim.ranks[rank], 0);
+    sim_rouse(&sim.ranks[rank]);
 }
 
 void sim_unmap(unsigned rank, const void *base, size_t length)
@@ -55,9 +62,9 @@ void sim_unmap(unsigned rank, const void *base, size_t length)
 
 void sim_cut_nic(unsigned rank, size_t nic, bool cut)
 {
-    sim.ranks[rank].nic_states[nic].cut = cut;
-    if (!cut)
-        sim_retry_stalled();
+    struct sim_nic_state *state = &sim.ranks[rank].nic_states[nic];
+
+    sim_set_condition(state, cut, &state->condition);
 }
 
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor)

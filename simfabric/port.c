@@ -35,7 +35,8 @@ static void give_address(struct sim_port *port)
 {
     struct ir_address *address = &port->base.address;
     uint32_t words[IR_ADDRESS_MAX / sizeof(uint32_t)] = {
-        port->rank->number, (uint32_t)port->nic, sim.profile.reuses_addresses ? 0 : port->serial};
+        port->rank->number, (uint32_t)port->nic, sim.profile.reuses_addresses ? 0 : port->serial,
+        sim_nic_of(port)->addresses};
 
     address->length = IR_ADDRESS_MAX;
     do {
@@ -52,7 +53,7 @@ ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, st
 
     if (status)
         return status;
-    if (nic >= rank->nic_count || rank->nics[nic].down)
+    if (nic >= rank->nic_count || rank->nics[nic].down || rank->nic_states[nic].away)
         return ir_fail(why, IR_FABRIC, "the NIC is down or has no address");
 
     struct sim_port *port = sim_alloc(sizeof(*port));
@@ -69,7 +70,7 @@ ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, st
     TAILQ_INSERT_TAIL(&rank->ports, port, in_rank);
     give_address(port);
     rank->census.ports++;
-    sim_record('o', port, role);
+    sim_record(SIM_OPENED, port, NULL, 0, NULL);
     *out = &port->base;
     return IR_OK;
 }
@@ -121,21 +122,16 @@ void sim_close_port(struct ir_port *base)
     TAILQ_REMOVE(&port->rank->ports, port, in_rank);
     port->rank->census.ports--;
     port->rank->census.closed[port->role]++;
-    sim_record('c', port, 0);
+    sim_record(SIM_CLOSED, port, NULL, 0, NULL);
     sim_drop_port(port);
 }
 
-static struct sim_peer *find_peer(struct sim_port *port, const struct ir_address *address)
+struct sim_peer *sim_find_peer(struct sim_port *port, const struct ir_address *address)
 {
     struct sim_peer *peer;
 
     HASH_FIND(hh, port->peers, address->bytes, address->length, peer);
     return peer;
-}
-
-bool sim_port_has_inserted(struct sim_port *port, const struct ir_address *address)
-{
-    return find_peer(port, address);
 }
 
 static void forget_closed_peers(struct sim_port *port)
@@ -162,7 +158,7 @@ ir_status sim_insert(struct ir_port *base, const struct ir_address *address, str
     if (HASH_COUNT(port->peers) >= port->forget_at)
         forget_closed_peers(port);
 
-    struct sim_peer *peer = find_peer(port, address);
+    struct sim_peer *peer = sim_find_peer(port, address);
     if (!peer) {
         peer = sim_alloc(sizeof(*peer));
         peer->base.address = *address;
@@ -188,7 +184,7 @@ void sim_remove(struct ir_port *base, struct ir_peer *removed)
 
 struct sim_peer *sim_inserted_peer(struct sim_port *port, struct ir_peer *given)
 {
-    struct sim_peer *peer = find_peer(port, &given->address);
+    struct sim_peer *peer = sim_find_peer(port, &given->address);
 
     if (peer && &peer->base == given && peer->users)
         return peer;
@@ -288,7 +284,8 @@ size_t sim_poll(struct ir_port *base, struct ir_event *events, size_t capacity)
         TAILQ_REMOVE(&port->notes, note, in_port);
         TAILQ_INSERT_TAIL(&port->polled, note, in_port);
         port->landings -= note->event.kind == IR_EVENT_LANDED;
-        sim_record('e', port, (uint64_t)note->event.kind << 32 | note->event.length);
+        sim_digest_add((uint64_t)note->event.kind << 32 | note->event.data);
+        sim_record(SIM_POLLED, port, NULL, note->event.length, NULL);
         events[count++] = note->event;
     }
     return count;

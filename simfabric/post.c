@@ -18,6 +18,10 @@ static ir_status admit(struct sim_port *port, struct ir_peer *given, enum sim_ca
         return ir_fail(why, IR_FABRIC, "no such peer");
     if (status)
         return status;
+    if (sim_nic_of(port)->condition.down)
+        return ir_fail(why, IR_FABRIC, "Network is unreachable");
+    if (sim.profile.caps.connections && !sim_connection_admits(port, peer))
+        return IR_AGAIN;
     if (peer->refusals) {
         peer->refusals--;
         return IR_AGAIN;
@@ -54,7 +58,7 @@ ir_status sim_send(struct ir_port *base, struct ir_peer *peer, const void *packe
             sim.tap(sim.tap_argument, port->rank->number, (uint8_t *)piece->bytes, length);
     port->rank->census.packets++;
     sim_nic_of(port)->bytes += length;
-    sim_record('s', port, length);
+    sim_record(SIM_SENT, port, target, length, NULL);
     hold_or_launch(piece, sim_count_down(&port->rank->holding[SIM_PACKETS]));
     return IR_OK;
 }
@@ -120,7 +124,7 @@ static ir_status post_transfer(struct sim_port *port, enum ir_role role, const s
     struct sim_transfer *transfer = new_transfer(port, rma);
     rank->census.writes++;
     sim_nic_of(port)->bytes += rma->length;
-    sim_record('w', port, (uint64_t)rma->data << 32 | rma->length);
+    sim_record(SIM_WROTE, port, transfer->target, rma->length, rma->local);
     if (sim_call_status(rank, SIM_WRITE_EVENT, &ignored)) {
         sim_release_source(transfer, "a failure that the test planted");
         return IR_OK;

@@ -11,6 +11,7 @@
 
 #include "plugin/engine/policy.h"
 #include "plugin/fabric/fabric.h"
+#include "plugin/faults/script.h"
 
 /* How a provider behaves. Chances are in parts per thousand. */
 struct sim_profile {
@@ -45,9 +46,16 @@ bool sim_start(const char *profile, uint64_t seed, unsigned ranks, unsigned nics
 /* Unloads the plugin on every rank and frees the world. sim_violation and sim_digest stay valid. */
 void sim_stop(void);
 
+const void *sim_table(int version); /* ncclNetPlugin_v6 to _v12 */
 void sim_enter(unsigned rank);
+unsigned sim_entered(void);             /* during a keeper's turn, its rank */
 void sim_advance(uint64_t nanoseconds); /* moves bytes and runs keepers */
 uint64_t sim_now(void);
+
+/* For ranks that are state machines. Each has one alarm, which waits while it is suspended. */
+void sim_set_alarm(unsigned rank, uint64_t time);
+/* Advances to the next alarm and enters its rank. False if none rings by `limit`. */
+bool sim_await_alarm(uint64_t limit);
 
 /*
  * The first strict check that failed, or NULL: a bad key, an unregistered or remapped buffer, a
@@ -56,7 +64,34 @@ uint64_t sim_now(void);
  * when a fabric closes.
  */
 const char *sim_violation(void);
-uint64_t sim_digest(void); /* of every event so far, with its time */
+uint64_t sim_digest(void);            /* of every event so far, with its time */
+void sim_digest_add(uint64_t detail); /* an event of the caller's own */
+
+enum sim_event_kind {
+    SIM_OPENED, /* a port */
+    SIM_CLOSED,
+    SIM_SENT,    /* a packet was taken */
+    SIM_WROTE,   /* a write or a read was taken */
+    SIM_STALLED, /* a packet or a piece of a write has met an outage, and waits */
+    SIM_PLACED,  /* a piece of a write is about to change `memory` */
+    SIM_POLLED,  /* the plugin was given an event */
+    SIM_EVENT_KINDS,
+};
+
+struct sim_place {
+    unsigned rank, nic;
+};
+
+struct sim_event {
+    enum sim_event_kind kind;
+    enum ir_role role;
+    struct sim_place here, there; /* the same, if there is no other end */
+    size_t length;
+    const void *memory;
+};
+
+typedef void sim_observer(const struct sim_event *event);
+void sim_observe(sim_observer *observer);
 
 /* Set-up. The world's profile may be edited at any time; caps and the rest count from init. */
 struct sim_profile *sim_profile(void);
@@ -71,7 +106,16 @@ void sim_suspend(unsigned rank, bool suspended);
 /* Declares that the rank unmapped this range: using a registration made before is a violation. */
 void sim_unmap(unsigned rank, const void *base, size_t length);
 
-/* A cut NIC silently passes nothing. Packets are lost; writes wait and land once it is mended. */
+/*
+ * Plays a script in place of the last, with times counted from now and rail N as each rank's NIC N.
+ * It must last until the next one or sim_stop. NULL mends everything but death.
+ */
+void sim_play(const struct ir_script *script);
+bool sim_is_killed(unsigned rank);
+/* Whether any write that met an outage could still land. */
+bool sim_has_late_writes(void);
+
+/* A cut NIC silently passes nothing, as under a script's `drop`. */
 void sim_cut_nic(unsigned rank, size_t nic, bool cut);
 /* Divides a NIC's speed by `factor`. */
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor);
@@ -88,7 +132,8 @@ void sim_release(unsigned rank); /* lets them go, last first, and stops withhold
 
 /*
  * Makes a rank's seam calls return `status`: after `skip` more of that call, the next `count`.
- * SIM_WRITE_EVENT instead takes the write, lands nothing and raises IR_EVENT_FAILED.
+ * SIM_WRITE_EVENT instead takes the write, lands nothing and raises IR_EVENT_FAILED. SIM_ALLOCATE
+ * stands for the plugin's own calls of malloc and its kin.
  */
 enum sim_call {
     SIM_OPEN_PORT,
@@ -97,6 +142,8 @@ enum sim_call {
     SIM_SEND,
     SIM_WRITE,
     SIM_WRITE_EVENT,
+    SIM_ALLOCATE,
+    SIM_START_KEEPER,
     SIM_CALLS,
 };
 void sim_fail(unsigned rank, enum sim_call call, uint32_t skip, uint32_t count, ir_status status);
@@ -111,6 +158,7 @@ void sim_inject(unsigned rank, const void *packet, size_t length);
 
 struct sim_census {
     size_t ports, peers, regions, pinned_bytes; /* held now */
+    long allocations;                           /* of the plugin, live now */
     uint64_t closed[IR_ROLES];                  /* ports, ever */
     uint64_t calls[SIM_CALLS];                  /* seam calls, ever, failed ones too */
     uint64_t packets, writes;                   /* taken by the seam, ever */

@@ -10,6 +10,8 @@
 enum {
     STRAGGLE_FACTOR = 100,
     RESEND_LATENCIES = 20, /* what a lost piece of a transfer costs */
+    MOST_RESENDS = 10,
+    REORDER_LATENCIES = 200, /* how far a script's reordering may set a piece back */
     STALE_BYTE = 0xdd,
 };
 
@@ -35,7 +37,7 @@ struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target
     return piece;
 }
 
-static void free_piece(struct sim_piece *piece)
+void sim_free_piece(struct sim_piece *piece)
 {
     drop_transfer(piece->transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
     sim_drop_port(piece->source);
@@ -59,31 +61,42 @@ void sim_release_source(struct sim_transfer *transfer, const char *error)
     drop_transfer(transfer);
 }
 
-static uint64_t flight_time(void)
+uint64_t sim_flight_time(void)
 {
     uint64_t jitter = sim.profile.jitter * (sim_chance(sim.profile.straggle) ? STRAGGLE_FACTOR : 1);
 
     return sim.profile.latency + (jitter ? sim_random() % jitter : 0);
 }
 
-static uint64_t time_on_nic(const struct sim_port *port, size_t bytes)
+static uint64_t time_on_nic(const struct sim_piece *piece, size_t bytes)
 {
-    return bytes * 8000 * sim_nic_of(port)->slowness / sim.profile.mbps;
-}
+    uint64_t slowness = sim_nic_of(piece->source)->slowness * ir_max(sim_way_of(piece).slowness, 1);
 
-/* The target's answer reaches the initiator. */
-static void acknowledge(void *argument)
-{
-    struct sim_transfer *transfer = argument;
-
-    sim_release_source(transfer, transfer->broken ? "the target refused it or is gone" : NULL);
-    drop_transfer(transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
+    return bytes * 8000 * slowness / sim.profile.mbps;
 }
 
 static void answer(struct sim_transfer *transfer)
 {
+    if (!transfer->holds_source)
+        return;
+    struct sim_piece *piece = sim_new_piece(transfer->source, transfer->target, transfer, 0);
+    piece->is_answer = true;
+    sim_at(sim.now + sim_way_of(piece).delay + sim_flight_time(), sim_arrive, piece);
+}
+
+static void give_up(void *argument)
+{
+    struct sim_transfer *transfer = argument;
+
+    transfer->broken |= transfer->holds_source && sim_chance(500);
+    sim_release_source(transfer, "the target does not respond");
+    drop_transfer(transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
+}
+
+void sim_give_up_at(uint64_t time, struct sim_transfer *transfer)
+{
     transfer->references++;
-    sim_at(sim.now + flight_time(), acknowledge, transfer);
+    sim_at(time, give_up, transfer);
 }
 
 static void break_transfer(struct sim_transfer *transfer)
@@ -111,7 +124,7 @@ static char *target_memory(const struct sim_piece *piece)
         fault = "with a bad key or range";
     else if (region->unmapped)
         fault = "through a registration of memory that has been unmapped since";
-    else if (piece->source->open && !sim_port_has_inserted(target, &piece->source->base.address))
+    else if (piece->source->open && !sim_find_peer(target, &piece->source->base.address))
         fault = "from an address that it has not inserted";
     else
         return region->start + offset + piece->offset;
@@ -138,6 +151,8 @@ static bool move_bytes(const struct sim_piece *piece)
 
     if (!remote)
         return false;
+    if (!transfer->is_read)
+        sim_record(SIM_PLACED, piece->target, piece->source, piece->length, remote);
     if (piece->carries_bytes) {
         memcpy(remote, piece->bytes, piece->length);
     } else if (!source_is_readable(transfer)) {
@@ -175,57 +190,58 @@ void sim_place(struct sim_piece *piece)
         sim_notify(piece->target, (struct ir_event){.kind = IR_EVENT_PACKET,
                                                     .bytes = piece->bytes,
                                                     .length = piece->length});
-    free_piece(piece);
+    sim_free_piece(piece);
 }
 
-static void arrive(void *argument)
+void sim_deliver(struct sim_piece *piece)
 {
-    struct sim_piece *piece = argument;
-    bool works = sim_port_works(piece->target);
-    bool cut = works && (sim_nic_of(piece->source)->cut || sim_nic_of(piece->target)->cut);
-
-    if (cut && piece->transfer)
-        TAILQ_INSERT_TAIL(&sim.stalled, piece, in_queue);
-    else if (cut)
-        free_piece(piece);
-    else if (works && sim.profile.manual_progress)
+    if (piece->is_answer) {
+        sim_release_source(piece->transfer,
+                           piece->transfer->broken ? "the target refused it or is gone" : NULL);
+        sim_free_piece(piece); // NOLINT(clang-analyzer-unix.Malloc): counted references
+    } else if (sim_port_works(piece->target) && sim.profile.manual_progress) {
         TAILQ_INSERT_TAIL(&piece->target->arrived, piece, in_queue);
-    else
+    } else {
         sim_place(piece);
-}
-
-void sim_retry_stalled(void)
-{
-    struct sim_piece *piece, *next;
-
-    TAILQ_FOREACH_SAFE(piece, &sim.stalled, in_queue, next)
-        sim_at(sim.now + flight_time(), arrive, piece);
-    TAILQ_INIT(&sim.stalled);
-}
-
-static void fly(struct sim_piece *piece, uint64_t delay)
-{
-    if (sim_chance(sim.profile.loss)) {
-        if (!piece->transfer) {
-            free_piece(piece);
-            return;
-        }
-        delay += RESEND_LATENCIES * sim.profile.latency;
     }
+}
+
+void sim_arrive(void *piece)
+{
+    if (!sim_stall(piece))
+        sim_deliver(piece);
+}
+
+static void fly(struct sim_piece *piece, const struct ir_way *way, uint64_t delay)
+{
+    uint32_t loss = sim.profile.caps.connections ? 0 : way->loss; /* a connection has its own way */
+    unsigned losses = sim_chance(sim.profile.loss);
+
+    while (losses < MOST_RESENDS && sim_fault_chance(loss))
+        losses++;
+    if (losses && !piece->transfer) {
+        sim_free_piece(piece);
+        return;
+    }
+    delay += way->delay + (IR_BIT(losses) - 1) * RESEND_LATENCIES * sim.profile.latency;
+    if (sim_fault_chance(way->reorder))
+        delay += sim_random() % (REORDER_LATENCIES * sim.profile.latency + 1);
     if (piece->transfer)
         piece->transfer->travelling++;
-    sim_at(sim.now + delay + flight_time(), arrive, piece);
+    sim_at(sim.now + delay + sim_flight_time(), sim_arrive, piece);
 }
 
 static void fly_once_or_twice(struct sim_piece *piece, uint64_t delay)
 {
-    if (sim_chance(sim.profile.repeat)) {
+    struct ir_way way = sim_way_of(piece);
+
+    if (sim_chance(sim.profile.repeat) || sim_fault_chance(way.duplicate)) {
         size_t room = !piece->transfer || piece->carries_bytes ? piece->length : 0;
         struct sim_piece *twin = sim_new_piece(piece->source, piece->target, piece->transfer, room);
         memcpy(twin, piece, sizeof(*piece) + room);
-        fly(twin, delay);
+        fly(twin, &way, delay);
     }
-    fly(piece, delay);
+    fly(piece, &way, delay);
 }
 
 static size_t next_length(const struct sim_transfer *transfer)
@@ -243,7 +259,7 @@ static void depart(void *argument)
 
     if (!pulled && !transfer->snapshot &&
         !(sim_port_works(transfer->source) && source_is_readable(transfer))) {
-        free_piece(whole);
+        sim_free_piece(whole);
         return;
     }
     struct sim_piece *piece =
@@ -260,12 +276,12 @@ static void depart(void *argument)
     fly_once_or_twice(piece, 0);
 
     if (transfer->departed < transfer->rma.length) {
-        sim_at(sim.now + time_on_nic(whole->source, next_length(transfer)), depart, whole);
+        sim_at(sim.now + time_on_nic(whole, next_length(transfer)), depart, whole);
         return;
     }
     if (sim.profile.early_release && !pulled)
         sim_release_source(transfer, NULL);
-    free_piece(whole);
+    sim_free_piece(whole);
 }
 
 void sim_launch(struct sim_piece *piece)
@@ -274,9 +290,9 @@ void sim_launch(struct sim_piece *piece)
 
     if (piece->transfer) {
         uint64_t start = ir_max(sim.now, nic->busy_until);
-        nic->busy_until = start + time_on_nic(piece->source, piece->transfer->rma.length);
-        sim_at(start + time_on_nic(piece->source, next_length(piece->transfer)), depart, piece);
+        nic->busy_until = start + time_on_nic(piece, piece->transfer->rma.length);
+        sim_at(start + time_on_nic(piece, next_length(piece->transfer)), depart, piece);
     } else {
-        fly_once_or_twice(piece, time_on_nic(piece->source, piece->length));
+        fly_once_or_twice(piece, time_on_nic(piece, piece->length));
     }
 }

@@ -55,6 +55,7 @@ void sim_set_nics(unsigned number, const struct ir_nic *nics, size_t count)
     for (size_t i = 0; i < count; i++) {
         rank->nics[i] = nics[i];
         rank->nic_states[i] = (struct sim_nic_state){.slowness = 1};
+        TAILQ_INIT(&rank->nic_states[i].stalled);
     }
 }
 
@@ -84,7 +85,7 @@ bool sim_start(const char *name, uint64_t seed, unsigned ranks, unsigned nics)
     if (!profile)
         return false;
     sim = (struct sim_world){.profile = *profile, .seed = seed, .rank_count = ranks};
-    TAILQ_INIT(&sim.stalled);
+    TAILQ_INIT(&sim.awake);
     sim.entered = sim.ranks = sim_alloc(ranks * sizeof(*sim.ranks));
     for (unsigned number = 0; number < ranks; number++)
         start_rank(number, nics);
@@ -116,6 +117,7 @@ static void free_rank(struct sim_rank *rank)
 void sim_stop(void)
 {
     sim_set_tap(NULL, NULL);
+    sim_observe(NULL);
     for (unsigned number = 0; number < sim.rank_count; number++)
         sim_unload(number);
 
@@ -123,8 +125,10 @@ void sim_stop(void)
     for (unsigned number = 0; number < sim.rank_count; number++) {
         sim_kill(number);
         sim_release(number);
+        for (size_t nic = 0; nic < sim.ranks[number].nic_count; nic++)
+            sim_cut_nic(number, nic, false);
     }
-    sim_retry_stalled();
+    sim_play(NULL);
     sim_finish_agenda();
     for (unsigned number = 0; number < sim.rank_count; number++)
         free_rank(&sim.ranks[number]);
@@ -135,6 +139,22 @@ void sim_stop(void)
 void sim_enter(unsigned rank)
 {
     sim.entered = &sim.ranks[rank];
+}
+
+unsigned sim_entered(void)
+{
+    return sim.entered->number;
+}
+
+const void *sim_table(int version)
+{
+    static const void *const tables[] = {
+        [6] = &ncclNetPlugin_v6,   [7] = &ncclNetPlugin_v7,   [8] = &ncclNetPlugin_v8,
+        [9] = &ncclNetPlugin_v9,   [10] = &ncclNetPlugin_v10, [11] = &ncclNetPlugin_v11,
+        [12] = &ncclNetPlugin_v12,
+    };
+
+    return tables[version];
 }
 
 struct sim_profile *sim_profile(void)

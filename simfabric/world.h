@@ -19,6 +19,8 @@ struct sim_peer {
     UT_hash_handle hh;
     unsigned users; /* at 0 it only records that the address was once inserted */
     unsigned refusals;
+    uint32_t connected_to, dialled;  /* serials of ports, or 0 */
+    uint64_t redial_at, redial_wait; /* of a connect that met an outage */
 };
 
 /* Something for a port's next poll. */
@@ -37,17 +39,18 @@ struct sim_transfer {
     struct sim_port *target; /* whatever was open at the address when it was posted, or NULL */
     struct ir_rma rma;
     char *snapshot; /* of the source, if it has been read already */
-    bool is_read, holds_source, broken;
+    bool is_read, holds_source, broken, has_stalled;
     size_t departed;
     size_t travelling; /* pieces */
 };
 
-/* A packet, or a piece of a transfer. */
+/* A packet, a piece of a transfer, or the answer to one, which travels from target to source. */
 struct sim_piece {
     TAILQ_ENTRY(sim_piece) in_queue;
     struct sim_transfer *transfer; /* NULL for a packet */
     struct sim_port *source, *target;
     size_t offset, length;
+    bool is_answer;
     bool carries_bytes; /* otherwise a piece of a transfer is copied as it is placed */
     _Alignas(8) char bytes[];
 };
@@ -76,6 +79,11 @@ struct sim_nic_state {
     bool cut;
     unsigned slowness;
     uint64_t busy_until, bytes;
+    struct ir_condition condition;
+    bool away;                 /* it will return with a new address */
+    uint32_t addresses;        /* how often it has */
+    uint64_t mended_at;        /* when either way was last unblocked */
+    struct sim_pieces stalled; /* behind this NIC, where there are no connections */
 };
 
 /* After `skip` more, the next `count`. */
@@ -86,6 +94,7 @@ struct sim_countdown {
 struct sim_rank {
     unsigned number;
     bool killed, suspended;
+    enum ir_fate fate; /* as the script last had it */
     struct ir_process *process;
     struct ir_policy policy;
     char **environment;
@@ -100,6 +109,9 @@ struct sim_rank {
     ir_keeper_turn *keeper;
     void *keeper_argument;
     uint64_t keeper_due;
+    uint64_t alarm, script_due;
+    bool alarm_rang;
+    TAILQ_ENTRY(sim_rank) in_awake;
 
     struct sim_countdown failing[SIM_CALLS], holding[SIM_WRITES + 1];
     ir_status failures[SIM_CALLS];
@@ -121,7 +133,12 @@ struct sim_world {
     unsigned rank_count;
     struct sim_port *ports;
     uint32_t last_port;
-    struct sim_pieces stalled; /* behind a cut NIC */
+    TAILQ_HEAD(, sim_rank) awake;
+    const struct ir_script *script;
+    uint64_t script_start;
+    struct sim_backlog *backlogs; /* of the connections that are stuck */
+    uint64_t last_retry;          /* when all that mended NICs have let go will have arrived */
+    sim_observer *observer;
     sim_tap *tap;
     void *tap_argument;
 };
@@ -133,8 +150,22 @@ void sim_at(uint64_t time, sim_action *action, void *argument);
 void sim_finish_agenda(void);
 uint64_t sim_random(void);
 bool sim_chance(unsigned per_thousand);
-/* Folds an event into the digest. */
-void sim_record(char what, const struct sim_port *port, uint64_t detail);
+/* Runs the next appointment, unless there is none by `limit`. */
+bool sim_keep_appointment(uint64_t limit);
+
+/* events.c. Folds an event into the digest and shows it to the observer. `other` may be NULL. */
+void sim_record(enum sim_event_kind kind, const struct sim_port *port, const struct sim_port *other,
+                size_t length, const void *memory);
+
+/* alarms.c */
+void sim_rouse(struct sim_rank *rank);
+
+/* heap.c. In the simulated build, the plugin's calls of libc's allocator are renamed to these. */
+void *sim_plugin_malloc(size_t bytes);
+void *sim_plugin_calloc(size_t count, size_t each);
+void *sim_plugin_aligned_alloc(size_t alignment, size_t bytes);
+void *sim_plugin_reallocarray(void *memory, size_t count, size_t each);
+void sim_plugin_free(void *memory);
 
 /* world.c. A simulator with no memory has nothing to show, so these abort. */
 void *sim_alloc(size_t bytes);
@@ -160,8 +191,8 @@ bool sim_port_works(const struct sim_port *port);
 struct sim_region *sim_find_region(struct sim_port *port, uint64_t key);
 /* NULL, and a violation, unless the port has it now. */
 struct sim_peer *sim_inserted_peer(struct sim_port *port, struct ir_peer *peer);
-/* Whether it ever did, as long as that address stays open. */
-bool sim_port_has_inserted(struct sim_port *port, const struct ir_address *address);
+/* Also one that it had, as long as that address stays open. */
+struct sim_peer *sim_find_peer(struct sim_port *port, const struct ir_address *address);
 void sim_notify(struct sim_port *port, struct ir_event event);
 ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, struct ir_port **port,
                         struct ir_cause *why);
@@ -186,9 +217,32 @@ struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target
 /* Puts a packet on the wire, or starts the transfer that an empty piece stands for. */
 void sim_launch(struct sim_piece *piece);
 void sim_place(struct sim_piece *piece);
-void sim_retry_stalled(void);
+void sim_free_piece(struct sim_piece *piece);
+/* Hands over a piece that has got through. */
+void sim_deliver(struct sim_piece *piece);
+/* The appointment at the end of a piece's flight. */
+void sim_arrive(void *piece);
+uint64_t sim_flight_time(void);
+/* A sender that has tried for long enough fails the transfer, which may land all the same. */
+void sim_give_up_at(uint64_t time, struct sim_transfer *transfer);
 /* Lets go of a transfer's source, with an event unless its port is closing. */
 void sim_release_source(struct sim_transfer *transfer, const char *error);
+
+/* path.c */
+/* All that is wrong between two ports, in one direction. Either may be NULL. */
+struct ir_way sim_way(const struct sim_port *from, const struct sim_port *to);
+struct ir_way sim_way_of(const struct sim_piece *piece);
+bool sim_fault_chance(uint32_t per_million);
+/* Takes a piece that an outage keeps from arriving now. */
+bool sim_stall(struct sim_piece *piece);
+void sim_set_condition(struct sim_nic_state *nic, bool cut, const struct ir_condition *condition);
+bool sim_holds_live_write(const struct sim_pieces *pieces);
+
+/* connection.c */
+/* Whether a post can be taken: the connection is made, and is not full. */
+bool sim_connection_admits(struct sim_port *port, struct sim_peer *peer);
+bool sim_connection_stalls(struct sim_piece *piece);
+bool sim_connections_hold_live_write(void);
 
 static inline struct sim_port *sim_port(struct ir_port *port)
 {

@@ -47,13 +47,9 @@ static void perform(void)
 
 static void load(struct net *net)
 {
-    static const void *const tables[] = {
-        &ncclNetPlugin_v6,  &ncclNetPlugin_v7,  &ncclNetPlugin_v8,  &ncclNetPlugin_v9,
-        &ncclNetPlugin_v10, &ncclNetPlugin_v11, &ncclNetPlugin_v12,
-    };
     int version = stage.target.version;
 
-    *net = (struct net){.version = version, .table = tables[version - NET_OLDEST]};
+    *net = (struct net){.version = version, .table = sim_table(version)};
 }
 
 static void unload(struct net *net)

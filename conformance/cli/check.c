@@ -2,7 +2,6 @@
 /* `ironrail check`: the conformance suite's command line. */
 #include <errno.h>
 #include <getopt.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -71,31 +70,6 @@ static bool parse_profile(const char *text, struct target *target)
     return false;
 }
 
-static bool parse_seeds(const char *option, const char *first, const char *last, struct run *run)
-{
-    long from, to;
-
-    if (!cli_parse_count(option, first, 0, LONG_MAX, &from) ||
-        !cli_parse_count(option, last, from, LONG_MAX, &to))
-        return false;
-    run->target.seed = (uint64_t)from;
-    run->last_seed = (uint64_t)to;
-    return true;
-}
-
-static bool parse_seed_range(const char *text, struct run *run)
-{
-    const char *dots = strstr(text, "..");
-    char first[32];
-
-    if (!dots) {
-        cli_error("--seeds '%s': expected a range such as 1..100", text);
-        return false;
-    }
-    snprintf(first, sizeof(first), "%.*s", (int)(dots - text), text);
-    return parse_seeds("--seeds", first, dots + 2, run);
-}
-
 static bool parse_version(const char *text, struct run *run)
 {
     long version = NET_ANY_VERSION;
@@ -126,9 +100,8 @@ static bool take_option(int option, const char *text, struct options *options)
     case 'm':
         return parse_profile(text, &run->target);
     case 's':
-        return parse_seeds("--seed", text, text, run);
     case 'S':
-        return parse_seed_range(text, run);
+        return cli_parse_seeds(text, option == 'S', &run->target.seed, &run->last_seed);
     case 'n':
         return parse_version(text, run);
     case 't':

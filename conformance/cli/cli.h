@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "plugin/base/status.h"
@@ -19,6 +20,7 @@ enum {
 int cli_info(int argc, char **argv);
 int cli_check(int argc, char **argv);
 int cli_bench(int argc, char **argv);
+int cli_sim(int argc, char **argv);
 
 /* The path of a file that is built or installed beside this program. Valid until the next call. */
 const char *cli_sibling(const char *name);
@@ -33,6 +35,8 @@ void cli_progress_clear(void);
 
 /* Reads a whole number within a range. If it is none, says so, naming the option. */
 bool cli_parse_count(const char *option, const char *text, long least, long most, long *value);
+/* The same for --seed N, or for --seeds A..B if `range`. */
+bool cli_parse_seeds(const char *text, bool range, uint64_t *first, uint64_t *last);
 
 /* A JSON string from any bytes: if they are not UTF-8, those above ASCII become '?'. */
 json_t *cli_json_text(const char *text);

@@ -67,6 +67,26 @@ bool cli_parse_count(const char *option, const char *text, long least, long most
     return true;
 }
 
+bool cli_parse_seeds(const char *text, bool range, uint64_t *first, uint64_t *last)
+{
+    const char *option = range ? "--seeds" : "--seed";
+    const char *dots = range ? strstr(text, "..") : strchr(text, '\0');
+    char start[64];
+    long from, to;
+
+    if (!dots) {
+        cli_error("--seeds '%s': expected a range such as 1..100", text);
+        return false;
+    }
+    snprintf(start, sizeof(start), "%.*s", (int)(dots - text), text);
+    if (!cli_parse_count(option, start, 0, LONG_MAX, &from) ||
+        !cli_parse_count(option, range ? dots + 2 : text, from, LONG_MAX, &to))
+        return false;
+    *first = (uint64_t)from;
+    *last = (uint64_t)to;
+    return true;
+}
+
 json_t *cli_json_text(const char *text)
 {
     json_t *string = json_string(text);

@@ -12,6 +12,7 @@ static const struct command {
     {"info", cli_info, "show what NCCL would be given, and why each other NIC was left out"},
     {"check", cli_check, "run the conformance suite on this plugin or another"},
     {"bench", cli_bench, "measure latency, bandwidth and all-reduce through a plugin"},
+    {"sim", cli_sim, "run fault campaigns on the simulator, or replay one run"},
 };
 #define COMMANDS (sizeof(commands) / sizeof(commands[0]))
 

@@ -1,5 +1,5 @@
 add_library(ironrail-suite STATIC
-  ../cli/check.c ../nccl/proxy.c
+  ../cli/check.c
   runner/report.c runner/run.c runner/trial.c
   harness/arena.c harness/case.c harness/channel.c harness/fibers.c harness/flow.c harness/plan.c
   harness/rank.c harness/stage.c harness/stage_real.c harness/stage_simulated.c harness/usage.c

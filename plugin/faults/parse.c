@@ -179,8 +179,8 @@ static enum ir_fault_kind kind_named(struct ir_token token)
 
 static void skip_filler(struct parser *parser)
 {
-    while (take(parser, "a and by everything goes has is of on only packet packets returns silent "
-                        "silently traffic with"))
+    while (take(parser, "a and by everything goes has is of on only packet packets silent silently "
+                        "traffic with"))
         continue;
 }
 
@@ -199,12 +199,6 @@ static ir_status claim(struct parser *parser, enum clause clause)
     return IR_OK;
 }
 
-static ir_status read_start(struct parser *parser)
-{
-    advance(parser);
-    return take_time(parser, &parser->fault.at);
-}
-
 static ir_status read_end(struct parser *parser)
 {
     if (take(parser, "forever"))
@@ -215,6 +209,18 @@ static ir_status read_end(struct parser *parser)
     else if (take(parser, "ever"))
         return IR_OK;
     return take_time(parser, &parser->fault.duration);
+}
+
+/* "to" is an end only here: "delay 1ms to 5ms" must not be read as one. */
+static ir_status read_start(struct parser *parser)
+{
+    advance(parser);
+
+    ir_status status = take_time(parser, &parser->fault.at);
+    if (status || !is_among(parser->token, "to"))
+        return status;
+    status = read_end(parser);
+    return status ? status : claim(parser, END);
 }
 
 /* "rail 1", "rail all" or "all rails". */
@@ -256,9 +262,13 @@ static ir_status read_direction(struct parser *parser)
     return IR_OK;
 }
 
+/* "returns" is no filler, or "down and returns at 2s" would be read as a start. */
 static ir_status read_address(struct parser *parser)
 {
-    advance(parser);
+    take(parser, "returns");
+    skip_filler(parser);
+    if (!take(parser, "new"))
+        return expected(parser, "'with new address' after 'returns' (an end is 'for' or 'until')");
     parser->fault.new_address = true;
     return take(parser, "address") ? IR_OK : expected(parser, "'address' after 'new'");
 }
@@ -294,11 +304,11 @@ static ir_status read_clause(struct parser *parser)
         ir_status (*read)(struct parser *parser);
     } clauses[CLAUSES] = {
         [START] = {"at after from", read_start},
-        [END] = {"for until to forever", read_end},
+        [END] = {"for until forever", read_end},
         [RANK] = {"rank ranks peer peers", read_rank},
         [RAIL] = {"rail rails", read_rail},
         [DIRECTION] = {INCOMING " " OUTGOING, read_direction},
-        [ADDRESS] = {"new", read_address},
+        [ADDRESS] = {"new returns", read_address},
         [FAULT] = {"", read_fault},
     };
     enum clause clause = 0;

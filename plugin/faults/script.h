@@ -45,10 +45,10 @@ struct ir_fault {
     enum ir_fault_kind kind;
     unsigned line;
     uint64_t at, duration; /* the duration may be IR_NEVER */
+    uint64_t time;
     int rank, rail;
     enum ir_direction direction; /* both, for down and flap */
     uint32_t chance, factor;
-    uint64_t time;
     bool new_address; /* of a down or a drop that ends: the rail returns with one */
 };
 

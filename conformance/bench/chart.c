@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum {
+    ALL_RAILS = -1,
     HEIGHT = 5,
     EIGHTHS = 8,
     TICK_STEPS = 10,
@@ -35,13 +36,23 @@ static const struct pen *choose_pen(void)
     return unicode ? &blocks : &ascii;
 }
 
+static double rate_at(const struct timeline *timeline, int chosen, int step)
+{
+    double sum = 0;
+
+    for (int rail = 0; rail < timeline->rails; rail++)
+        if (chosen == rail || chosen == ALL_RAILS)
+            sum += timeline_rate(timeline, rail, step);
+    return sum;
+}
+
+/* All charts share one scale. */
 static double peak_rate(const struct timeline *timeline)
 {
     double peak = 1e-3;
 
-    for (int rail = 0; rail < timeline->rails; rail++)
-        for (int step = 0; step < TIMELINE_STEPS; step++)
-            peak = fmax(peak, timeline_rate(timeline, rail, step));
+    for (int step = 0; step < TIMELINE_STEPS; step++)
+        peak = fmax(peak, rate_at(timeline, ALL_RAILS, step));
     return peak;
 }
 
@@ -55,7 +66,7 @@ static void print_bars(const struct timeline *timeline, int rail, const struct p
         else
             printf("# %6s %s", "", pen->side);
         for (int step = 0; step < TIMELINE_STEPS; step++) {
-            double fill = timeline_rate(timeline, rail, step) / peak * HEIGHT - row;
+            double fill = rate_at(timeline, rail, step) / peak * HEIGHT - row;
 
             fputs(pen->fills[lround(fmin(fmax(fill, 0), 1) * EIGHTHS)], stdout);
         }
@@ -105,8 +116,7 @@ static void print_events(const struct timeline *timeline)
 {
     if (!timeline->event_count)
         return;
-    printf("#\n# The plugin warned %d times of a rail down (D), up (U) or both (X); first of each "
-           "change:\n",
+    printf("#\n# Warnings of a rail down (D), up (U) or both (X): %d. The first of each change:\n",
            timeline->event_count + timeline->events_left_out);
     for (int i = 0, listed = 0; i < timeline->event_count; i++) {
         const struct rail_event *event = &timeline->events[i];
@@ -131,6 +141,11 @@ void chart_print(const struct timeline *timeline)
         printf("#\n# rail %d\n", rail);
         print_bars(timeline, rail, pen);
         print_axis(timeline, rail, pen);
+    }
+    if (timeline->rails > 1) {
+        puts("#\n# all rails");
+        print_bars(timeline, ALL_RAILS, pen);
+        print_axis(timeline, ALL_RAILS, pen);
     }
     print_events(timeline);
 }

@@ -4,7 +4,7 @@
 
 #include "conformance/suite/cases/cases.h"
 
-/* Each script's faults are over by then. */
+/* Every stream lasts at least this long, and every fault has begun by then. */
 #define DRILL_TIME (400 * IR_MS)
 
 static nccl_result try_start_drill(const char *script)
@@ -28,17 +28,19 @@ static void start_drill(const char *script)
 }
 
 /* The pauses keep the simulator, whose time is free, from having to move gigabytes. */
-static void stream_through(const char *script)
+static void stream_until_warned(const char *script, const char *warning)
 {
     const struct plan burst = {SIZES(MIB, 100, 300 * KIB + 1, 4 * KIB), .receives = 12, .depth = 4};
 
     start_drill(script);
     struct channel *channel = channel_open(SENDER, RECEIVER);
+    const struct wait wait = wait_begin(warning);
     uint64_t start = rank_now();
     for (bool more = true; more;) {
         carry(channel, &burst);
         rank_pause(5 * IR_MS);
-        more = rank_now() - start < DRILL_TIME;
+        wait_more(&wait);
+        more = rank_now() - start < DRILL_TIME || !warnings_containing(warning);
         if (rank_id() == SENDER)
             rank_send(RECEIVER, &more, sizeof(more));
         else
@@ -48,6 +50,26 @@ static void stream_through(const char *script)
     rank_barrier();
     rank_unload();
     expect(!warnings_containing("never happened"), "the stream ended before the fault");
+}
+
+static void stream_through(const char *script)
+{
+    stream_until_warned(script, "IRONRAIL_FAULTS");
+}
+
+static void rail_that_stays_silent_is_found_out_and_left(void)
+{
+    stream_until_warned("at 50ms rank 1 rail 1 drop", "rail down: rail 1");
+    expect(!warnings_containing("rail up: rail 1"), "a rail came up that is still cut");
+}
+
+static void rail_that_is_mended_rejoins(void)
+{
+    /* In real time, long enough for a busy machine to notice. */
+    stream_until_warned(on_simulator() ? "at 50ms rail 0 down for 300ms"
+                                       : "at 50ms rail 0 down for 3s",
+                        "rail up: rail 0");
+    expect(warnings_containing("rail down: rail 0"), "a rail came up that was never down");
 }
 
 static void stream_outlives_a_rail_down_at_both_ends(void)
@@ -143,6 +165,8 @@ static void fault_that_never_happened_is_warned_of(void)
     CASE(function, ranks, APART | UNSTARTED | LONG | (traits), .rails = 2)
 
 static const struct test_case cases[] = {
+    DRILL(rail_that_stays_silent_is_found_out_and_left, 2, 0),
+    DRILL(rail_that_is_mended_rejoins, 2, 0),
     DRILL(stream_outlives_a_rail_down_at_both_ends, 2, 0),
     DRILL(stream_outlives_a_silent_drop_at_the_sender, 2, 0),
     DRILL(stream_outlives_a_silent_drop_at_the_receiver, 2, 0),

@@ -126,7 +126,8 @@ static ir_status keep_own_faults(struct ir_script *script, struct job job, struc
     return IR_OK;
 }
 
-static void announce(const struct ir_script *script, struct rails rails, const struct ir_log *log)
+static void announce(const struct ir_script *script, bool blank, struct rails rails,
+                     const struct ir_log *log)
 {
     char list[(MOST_ANNOUNCED + 1) * sizeof(struct ir_fault_text)] = "";
 
@@ -136,7 +137,9 @@ static void announce(const struct ir_script *script, struct rails rails, const s
     if (script->count > MOST_ANNOUNCED)
         ir_append(list, sizeof(list), "; and %zu more", script->count - MOST_ANNOUNCED);
     ir_warn(log, "IRONRAIL_FAULTS: this is a drill, timed from the first connection: %s",
-            *list ? list : "no fault for this rank");
+            *list   ? list
+            : blank ? "the script has no fault"
+                    : "no fault for this rank");
 
     for (size_t i = 0; i < script->count; i++) {
         const struct ir_fault *fault = &script->faults[i];
@@ -156,6 +159,7 @@ ir_status ir_drill_read(const struct ir_settings *settings, int devices, char *c
     struct job job = find_job(environment);
     struct ir_script script = {0};
     ir_status status = read_script(settings->text[IR_SET_FAULTS], &script, why);
+    bool blank = !script.count;
 
     if (!status)
         status = keep_own_faults(&script, job, rails, why);
@@ -164,7 +168,7 @@ ir_status ir_drill_read(const struct ir_settings *settings, int devices, char *c
         ir_script_free(&script);
         return status;
     }
-    announce(&script, rails, log);
+    announce(&script, blank, rails, log);
     *drill = (struct ir_drill){script, job.rank};
     return IR_OK;
 }

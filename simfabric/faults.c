@@ -34,11 +34,6 @@ void sim_kill(unsigned rank)
     sim.ranks[rank].killed = true;
 }
 
-bool sim_is_killed(unsigned rank)
-{
-    return sim.ranks[rank].killed;
-}
-
 void sim_suspend(unsigned rank, bool suspended)
 {
     sim.ranks[rank].suspended = suspended;

@@ -4,13 +4,13 @@
 
 static const struct ir_script no_faults;
 
-static bool is_away(const struct sim_rank *rank, size_t nic, uint64_t time)
+bool sim_is_away(const struct ir_script *script, unsigned rank, unsigned rail, uint64_t time)
 {
-    for (size_t i = 0; i < sim.script->count; i++) {
-        const struct ir_fault *fault = &sim.script->faults[i];
+    for (size_t i = 0; i < script->count; i++) {
+        const struct ir_fault *fault = &script->faults[i];
         if (fault->new_address && time >= fault->at && time - fault->at < fault->duration &&
-            (fault->rank == IR_EVERY || fault->rank == (int)rank->number) &&
-            (fault->rail == IR_EVERY || fault->rail == (int)nic))
+            (fault->rank == IR_EVERY || fault->rank == (int)rank) &&
+            (fault->rail == IR_EVERY || fault->rail == (int)rail))
             return true;
     }
     return false;
@@ -34,7 +34,7 @@ static void update_nic(struct sim_rank *rank, size_t nic, uint64_t time)
     if (condition.addresses > state->condition.addresses)
         change_address(rank, nic);
     /* Some hosts keep the old address to the end, and ports open on it in vain. */
-    state->away = is_away(rank, nic, time) && (state->away || sim_chance(500));
+    state->away = sim_is_away(sim.script, rank->number, nic, time) && (state->away || sim_chance(500));
     sim_set_condition(state, state->cut, &condition);
 }
 

@@ -111,7 +111,8 @@ void sim_unmap(unsigned rank, const void *base, size_t length);
  * It must last until the next one or sim_stop. NULL mends everything but death.
  */
 void sim_play(const struct ir_script *script);
-bool sim_is_killed(unsigned rank);
+/* Whether a rail is out and will return with a new address. Meanwhile ports may not open on it. */
+bool sim_is_away(const struct ir_script *script, unsigned rank, unsigned rail, uint64_t time);
 /* Whether any write that met an outage could still land. */
 bool sim_has_late_writes(void);
 

@@ -128,6 +128,8 @@ static bool outage_excuses(const struct end *end)
     uint64_t timeout = job.scenario->settings.peer_timeout;
     struct route route = route_of(end);
 
+    if (route_spell(&route, route_lacks_address, end->stream->born_at, sim_now() + 1).total)
+        return true;
     /* A rank that leaves gives its last words a second, and no more. */
     if (peer->left_at != IR_NEVER &&
         route_spell(&route, route_is_troubled, peer->leaving_at, peer->left_at + 1).total)
@@ -156,7 +158,7 @@ void oracles_judge_error(const struct end *end, const char *call)
     if (!peer_gave_up && sim_now() < other->rank->gone_at && !outage_excuses(end))
         job_fail(ORACLE_NO_ERROR, "%s got an error though a rail joins the two: %s",
                  end_name(end).text, end->rank->last_failure.text);
-    if (end->phase == UNBORN || !strcmp(call, "regMr")) /* no peer is involved */
+    if (strstr(end->rank->last_failure.text, "cannot open a port on rail")) /* needs no peer */
         return;
     snprintf(peer, sizeof(peer), "peer rank%u:", other->rank->number);
     expect_named(end, call, "the peer", peer);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "conformance/campaign/reach.h"
 
+#include "simfabric/sim.h"
+
 /* A rail that is worse than this does not count as joining anybody. */
 #define USABLE_LOSS (IR_CERTAIN / 20)
 #define USABLE_DELAY (100 * IR_MS)
@@ -96,6 +98,18 @@ struct spell route_spell(const struct route *route, route_test *test, uint64_t f
 static bool lasts(const struct ir_fault *fault)
 {
     return fault->duration == IR_NEVER || fault->kind == IR_FAULT_DIE;
+}
+
+bool route_lacks_address(const struct route *route, uint64_t time)
+{
+    for (int side = 0; side < SIDES; side++) {
+        unsigned rank = route->ranks[side], rails = route->scenario->ranks[rank].rails, away = 0;
+        while (away < rails && sim_is_away(&route->scenario->script, rank, away, time))
+            away++;
+        if (away == rails)
+            return true;
+    }
+    return false;
 }
 
 uint64_t reach_gone_at(const struct scenario *scenario, unsigned rank)

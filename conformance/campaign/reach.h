@@ -16,6 +16,8 @@ typedef bool route_test(const struct route *route, uint64_t time);
 route_test route_is_troubled;
 /* It may be able to: both run, and each has some way out and some way in. */
 route_test route_is_passable;
+/* Every rail of one rank is between addresses, so that no port may open there. */
+route_test route_lacks_address;
 
 struct spell {
     uint64_t total; /* how long the test held */

@@ -161,13 +161,15 @@ static uint64_t carry(struct end *end)
     return beat_of_next_post(end) > sim_now() ? beat_of_next_post(end) : due;
 }
 
-/* No call can tell that a peer will never connect. NCCL learns it out of band. */
+/* No call can tell that a peer will never connect, or has left off. NCCL learns it out of band. */
 static bool is_stood_up(const struct end *end)
 {
-    bool waits =
-        end->side == SENDER ? !end->stream->listened : end->phase < OPEN && !end->stream->connected;
+    const struct end *other = other_end(end);
 
-    return waits && end_is_over(other_end(end));
+    if (end->side == SENDER)
+        return !end->stream->listened && end_is_over(other);
+    return !end->stream->connected &&
+           (end->phase < OPEN ? end_is_over(other) : other->phase == ABORTED);
 }
 
 static uint64_t advance(struct end *end)

@@ -2,9 +2,6 @@
 /* Virtual time, and the one source of chance. Appointments at the same time keep their order. */
 #include <stdlib.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "simfabric/world.h"
 
 struct sim_appointment {

@@ -62,6 +62,7 @@ static void retransmit(void *argument)
         return;
     }
     HASH_DEL(sim.backlogs, backlog);
+    sim_record(SIM_RESUMED, backlog->target, backlog->source, 0, NULL);
     TAILQ_FOREACH_SAFE(piece, &backlog->pieces, in_queue, next)
         sim_deliver(piece);
     sim_drop_port(backlog->source);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The record of what happened: a digest, and an observer. */
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "simfabric/world.h"
 
 uint64_t sim_digest(void)

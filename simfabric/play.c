@@ -34,7 +34,8 @@ static void update_nic(struct sim_rank *rank, size_t nic, uint64_t time)
     if (condition.addresses > state->condition.addresses)
         change_address(rank, nic);
     /* Some hosts keep the old address to the end, and ports open on it in vain. */
-    state->away = sim_is_away(sim.script, rank->number, nic, time) && (state->away || sim_chance(500));
+    state->away =
+        sim_is_away(sim.script, rank->number, nic, time) && (state->away || sim_chance(500));
     sim_set_condition(state, state->cut, &condition);
 }
 

@@ -73,6 +73,7 @@ enum sim_event_kind {
     SIM_SENT,    /* a packet was taken */
     SIM_WROTE,   /* a write or a read was taken */
     SIM_STALLED, /* a packet or a piece of a write has met an outage, and waits */
+    SIM_RESUMED, /* a connection to here delivers what was stuck, though its sender may be gone */
     SIM_PLACED,  /* a piece of a write is about to change `memory` */
     SIM_POLLED,  /* the plugin was given an event */
     SIM_EVENT_KINDS,

@@ -3,6 +3,11 @@
 #ifndef SIM_WORLD_H
 #define SIM_WORLD_H
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+/* Every post looks up an address, and uthash's own function is slow on keys that long. */
+#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
+
 #include "plugin/base/containers.h"
 #include "simfabric/sim.h"
 

@@ -15,8 +15,8 @@ enum part {
 static void draw_settings(struct dice *dice, struct settings *settings)
 {
     settings->profile = DRAW_ONE_OF(dice, 0, 0, 1, 1, 2);
-    settings->peer_timeout = DRAW_ONE_OF(dice, 4 * IR_SECOND, 4 * IR_SECOND, 10 * IR_SECOND,
-                                         10 * IR_SECOND, 30 * IR_SECOND, IR_NEVER);
+    settings->peer_timeout = DRAW_ONE_OF(dice, 4 * IR_SECOND, 4 * IR_SECOND, 4 * IR_SECOND,
+                                         10 * IR_SECOND, 10 * IR_SECOND, 30 * IR_SECOND, IR_NEVER);
     settings->poll = DRAW_ONE_OF(dice, 5 * IR_US, 20 * IR_US, 20 * IR_US, 100 * IR_US);
     if (dice_one_in(dice, 400))
         return; /* the sizes of a real job */
@@ -41,8 +41,9 @@ static uint64_t draw_first_count(struct dice *dice)
 static void draw_ranks(struct dice *dice, const struct overrides *overrides,
                        struct scenario *scenario)
 {
-    uint64_t count = DRAW_ONE_OF(dice, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7);
-    uint64_t rails = DRAW_ONE_OF(dice, 1, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 2, 8);
+    uint64_t count = DRAW_ONE_OF(dice, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 4, 4, 6);
+    uint64_t rails = dice_one_in(dice, 60) ? IR_MAX_RAILS
+                                           : DRAW_ONE_OF(dice, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 4);
     bool unequal = dice_one_in(dice, 5), hasty = dice_one_in(dice, 3);
 
     count = ir_max(count, overrides->least_ranks);

@@ -60,6 +60,8 @@ static void observe(const struct sim_event *event)
         const struct end *receiver = buffers_expect_posted(event);
         if (receiver)
             rejoin_note_write(receiver, event);
+    } else if (event->kind == SIM_RESUMED) {
+        oracles_note_late_word(rank, event->there.rank);
     } else if (event->kind == SIM_CLOSED && event->role == IR_IN && rank->leaving_at == IR_NEVER) {
         job.verdict->fences++;
     }

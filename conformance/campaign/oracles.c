@@ -36,7 +36,8 @@ static struct route route_of(const struct end *end)
 
     return (struct route){job.scenario,
                           {stream_rank(stream->plan, SENDER), stream_rank(stream->plan, RECEIVER)},
-                          by_handle ? stream->born_at : IR_NEVER};
+                          stream->born_at,
+                          by_handle};
 }
 
 /* A send or a write that fails once must be made good. */
@@ -105,16 +106,24 @@ static void expect_timely_error(struct end *end)
                  end_name(end).text, seconds(end->waiting_since), seconds(timeout));
 }
 
+void oracles_note_step(struct end *end)
+{
+    if (sim_now() - end->stepped_at > INATTENTION)
+        end->stream->disturbed_at = end->waiting_since = end->owed_since = sim_now();
+    end->stepped_at = sim_now();
+}
+
+void oracles_note_late_word(struct job_rank *rank, unsigned peer)
+{
+    for (struct end *end = rank->ends; end; end = end->next)
+        if (other_end(end)->rank->number == peer)
+            end->waiting_since = sim_now();
+}
+
 void oracles_watch(struct end *end)
 {
-    uint64_t now = sim_now();
-    bool was_away = now - end->stepped_at > INATTENTION;
-
-    end->stepped_at = now;
-    if (was_away)
-        end->stream->disturbed_at = now;
-    if (was_away || !is_waiting(end)) {
-        end->waiting_since = end->owed_since = now;
+    if (!is_waiting(end)) {
+        end->waiting_since = end->owed_since = sim_now();
         return;
     }
     expect_progress(end);

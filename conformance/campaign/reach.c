@@ -11,6 +11,17 @@
 #define HANDLE_RAILS 2
 /* A handle that is made this soon after a change of address may still name the old one. */
 #define ADDRESS_LAG (100 * IR_MS)
+/* How long two ranks must be joined for one to be sure of the other's new address. */
+#define TIME_TO_TELL IR_SECOND
+
+#define EACH_FAULT(fault, scenario)                                                                \
+    for (const struct ir_fault *fault = (scenario)->script.faults;                                 \
+         (fault) && (fault) < (scenario)->script.faults + (scenario)->script.count; (fault)++)
+
+static bool fault_hits_rail(const struct ir_fault *fault, unsigned rank, unsigned rail)
+{
+    return fault_hits_rank(fault, rank) && (fault->rail == IR_EVERY || fault->rail == (int)rail);
+}
 
 static bool is_usable(const struct ir_condition *condition)
 {
@@ -23,26 +34,38 @@ static bool is_usable(const struct ir_condition *condition)
     return true;
 }
 
-static bool handle_names(const struct route *route, unsigned rail, const struct ir_condition *now)
+/* When a rail got the address that it has at `time`. 0 for its first. */
+static uint64_t addressed_at(const struct scenario *scenario, unsigned rank, unsigned rail,
+                             uint64_t time)
 {
-    uint64_t then = route->handle_made_at - ir_min(route->handle_made_at, ADDRESS_LAG);
+    uint64_t last = 0;
 
-    return rail < HANDLE_RAILS &&
-           ir_script_condition(&route->scenario->script, route->ranks[RECEIVER], rail, then)
-                   .addresses == now->addresses;
+    EACH_FAULT(fault, scenario)
+        if (fault->new_address && fault_hits_rail(fault, rank, rail) &&
+            fault->at + fault->duration <= time)
+            last = ir_max(last, fault->at + fault->duration);
+    return last;
 }
 
-static bool has_usable_rail(const struct route *route, enum side side, uint64_t time)
+/* The same, for the oldest address of an end's usable rails. IR_NEVER if it has none. */
+static uint64_t oldest_address(const struct route *route, enum side side, uint64_t time)
 {
-    unsigned rank = route->ranks[side];
-    bool by_handle = side == RECEIVER && route->handle_made_at != IR_NEVER;
+    unsigned rank = route->ranks[side], rails = route->scenario->ranks[rank].rails;
+    uint64_t oldest = IR_NEVER;
 
-    for (unsigned rail = 0; rail < route->scenario->ranks[rank].rails; rail++) {
+    if (side == RECEIVER && route->needs_handle)
+        rails = ir_min(rails, HANDLE_RAILS);
+    for (unsigned rail = 0; rail < rails; rail++) {
         struct ir_condition now = ir_script_condition(&route->scenario->script, rank, rail, time);
-        if (is_usable(&now) && (!by_handle || handle_names(route, rail, &now)))
-            return true;
+        if (is_usable(&now))
+            oldest = ir_min(oldest, addressed_at(route->scenario, rank, rail, time));
     }
-    return false;
+    return oldest;
+}
+
+static bool is_in_handle(const struct route *route, uint64_t addressed)
+{
+    return !addressed || addressed + ADDRESS_LAG <= route->handle_made_at;
 }
 
 static bool both_run(const struct route *route, uint64_t time)
@@ -52,10 +75,27 @@ static bool both_run(const struct route *route, uint64_t time)
 }
 
 /* Any NIC reaches any other, so two ranks are joined if each has one. */
+static bool is_joined(const struct route *route, uint64_t time)
+{
+    return both_run(route, time) && oldest_address(route, SENDER, time) != IR_NEVER &&
+           oldest_address(route, RECEIVER, time) != IR_NEVER;
+}
+
+/* One of the two must also know where the other is. Both may have moved at once. */
 bool route_is_troubled(const struct route *route, uint64_t time)
 {
-    return !both_run(route, time) || !has_usable_rail(route, SENDER, time) ||
-           !has_usable_rail(route, RECEIVER, time);
+    if (!is_joined(route, time))
+        return true;
+
+    uint64_t sender = oldest_address(route, SENDER, time);
+    uint64_t receiver = oldest_address(route, RECEIVER, time);
+    if (is_in_handle(route, receiver))
+        return false;
+    if (route->needs_handle)
+        return true;
+    return !is_in_handle(route, sender) &&
+           route_spell(route, is_joined, ir_min(sender, receiver), ir_max(sender, receiver)).total <
+               TIME_TO_TELL;
 }
 
 static bool has_both_ways(const struct scenario *scenario, unsigned rank, uint64_t time)
@@ -90,10 +130,6 @@ struct spell route_spell(const struct route *route, route_test *test, uint64_t f
     }
     return spell;
 }
-
-#define EACH_FAULT(fault, scenario)                                                                \
-    for (const struct ir_fault *fault = (scenario)->script.faults;                                 \
-         (fault) && (fault) < (scenario)->script.faults + (scenario)->script.count; (fault)++)
 
 static bool lasts(const struct ir_fault *fault)
 {
@@ -145,8 +181,7 @@ uint64_t reach_first_rail_fault(const struct scenario *scenario, unsigned rank)
 bool reach_ends_sound(const struct scenario *scenario, unsigned rank, unsigned rail)
 {
     EACH_FAULT(fault, scenario)
-        if (fault_hits_rank(fault, rank) && lasts(fault) &&
-            (fault->rail == IR_EVERY || fault->rail == (int)rail))
+        if (fault_hits_rail(fault, rank, rail) && lasts(fault))
             return false;
     return true;
 }

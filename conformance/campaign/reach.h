@@ -8,11 +8,13 @@
 struct route {
     const struct scenario *scenario;
     unsigned ranks[SIDES];
-    uint64_t handle_made_at; /* IR_NEVER, unless only the receiver's handle can join them */
+    uint64_t handle_made_at;
+    bool needs_handle; /* they know nothing else of each other */
 };
 
 typedef bool route_test(const struct route *route, uint64_t time);
-/* The plugin may be unable to get through: a rank does not run, or has no usable rail. */
+/* The plugin may be unable to get through: a rank does not run, or has no usable rail at a known
+ * address. */
 route_test route_is_troubled;
 /* It may be able to: both run, and each has some way out and some way in. */
 route_test route_is_passable;

@@ -18,6 +18,8 @@ void rejoin_prepare(struct stream *stream)
     if (!stream->plan->encore || stream->plan->most <= (small ? small : sim_policy(0)->small_bytes))
         return;
     stream->has_encore = true;
+    if (scenario->sabotage.count > 1) /* calls that keep failing may keep a rail out */
+        return;
     for (unsigned lane = 0; lane < ir_max(local, remote); lane++)
         if (reach_ends_sound(scenario, from, lane % local) &&
             reach_ends_sound(scenario, to, lane % remote)) {

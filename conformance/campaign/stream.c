@@ -178,6 +178,7 @@ static uint64_t advance(struct end *end)
 
     if (sim_now() < end->stream->plan->start)
         return end->stream->plan->start;
+    oracles_note_step(end);
     if (end->phase == UNBORN)
         begin(end);
     if (end->phase == OPENING)

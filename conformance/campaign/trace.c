@@ -100,6 +100,7 @@ void trace_event(const struct sim_event *event)
     static const char *const names[SIM_EVENT_KINDS] = {[SIM_SENT] = "packet",
                                                        [SIM_WROTE] = "write",
                                                        [SIM_STALLED] = "stalled",
+                                                       [SIM_RESUMED] = "resumed",
                                                        [SIM_PLACED] = "lands"};
 
     if (!job.witness->trace && !job.witness->verbose)

@@ -4,7 +4,9 @@
 #
 # Output goes to numbered pages: one for each job, and one for what the script prints in between.
 
-CAPACITY=$((100 * $(nproc)))
+# Some runs need gigabytes, so a large machine is not filled.
+: "${CORES:=$(OMP_THREAD_LIMIT=8 nproc)}"
+CAPACITY=$((120 * CORES)) # a little over, or the loads would seldom add up to a full machine
 load=0 pages=0 pages_shown=0
 job_pids=() job_loads=() job_names=() # of running jobs, by page
 

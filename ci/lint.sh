@@ -45,25 +45,28 @@ check_format() {
 
 check_tidiness() {
     find plugin simfabric conformance -name '*.c' -print0 |
-        xargs -0 -n 4 -P "$(nproc)" clang-tidy --quiet -p "$1"
+        xargs -0 -n 4 -P "$CORES" clang-tidy --quiet -p "$1"
 }
 
-# with_tool TOOL ARGUMENT...: a verdict named after a tool, or a skip if that cannot be had.
+compiler_had_no_complaint() {
+    # shellcheck disable=SC2154 # from ci/test's build
+    echo "$compiler_complaints" && [[ ! $compiler_complaints ]]
+}
+
+# with_tool LOAD TOOL COMMAND...: a verdict named after a tool, or a skip if that cannot be had.
 with_tool() {
-    if need_packages "$1" && have "$1"; then
-        verdict "$@"
+    if need_packages "$2" && have "$2"; then
+        beside "$1" verdict "${@:2}"
     else
-        skip "$1" "it is not installed"
+        skip "$2" "it is not installed"
     fi
 }
 
 lane_lint() {
-    local strict=$ROOT/build/strict
-
-    verdict "warnings as errors" build "$strict" -DIRONRAIL_WERROR=ON
+    verdict "warnings as errors" compiler_had_no_complaint
     verdict "includes point one way" includes_point_one_way
-    verdict "the engine stays behind the seam" engine_stays_behind_the_seam "$strict"
-    with_tool clang-format check_format
-    with_tool clang-tidy check_tidiness "$strict"
-    with_tool shellcheck shellcheck --external-sources ci/* conformance/netns/*.sh .ci/run
+    verdict "the engine stays behind the seam" engine_stays_behind_the_seam "$BUILD/plugin"
+    with_tool 100 clang-format check_format
+    with_tool $((100 * CORES - 50)) clang-tidy check_tidiness "$BUILD"
+    with_tool 100 shellcheck shellcheck --external-sources ci/* conformance/netns/*.sh .ci/run
 }

@@ -4,8 +4,6 @@
 # machine's links, and the kernel removes all that it made when it ends, however that happens.
 
 PATH+=:/usr/sbin:/sbin
-# shellcheck disable=SC2034 # for the scripts that source this
-NETNS_PACKAGES=(iproute2 nftables procps util-linux mount)
 LOG=/run/log
 
 SANDBOX=(setpriv --pdeathsig KILL unshare --net --pid --mount-proc --kill-child)

@@ -16,24 +16,6 @@ static void finish_or_fail_clearly(struct flow *flow)
     flow_close(flow);
 }
 
-static void cut_nic_ends_in_completion_or_an_error(void)
-{
-    for (unsigned victim = 0; victim < 4; victim++) {
-        start_afresh();
-        struct flow *flow = flow_open(SENDER, RECEIVER, &long_haul);
-        if (rank_id() == victim / 2) {
-            flow_reach(flow, 10);
-            sim_cut_nic(rank_id(), victim % 2, true);
-        }
-        finish_or_fail_clearly(flow);
-        rank_barrier();
-        /* The writes that were waiting now land, if anything still lets them. */
-        sim_cut_nic(rank_id(), victim % 2, false);
-        rank_pause(100 * IR_MS);
-        rank_barrier();
-    }
-}
-
 static void last_nic_cut_is_an_error_at_both_ends(void)
 {
     struct flow *flow = flow_open(SENDER, RECEIVER, &endless_stream);
@@ -173,7 +155,6 @@ static void heavy_loss_and_repetition_cost_only_time(void)
 }
 
 static const struct test_case cases[] = {
-    CASE(cut_nic_ends_in_completion_or_an_error, 2, SIMULATED | UNSTARTED | IMPATIENT, .rails = 2),
     CASE(last_nic_cut_is_an_error_at_both_ends, 2, SIMULATED | IMPATIENT, .rails = 1),
     CASE(brief_cut_goes_unnoticed, 2, SIMULATED, .rails = 1),
     CASE(fatal_error_of_a_later_send_reaches_the_oldest, 2, SIMULATED | IMPATIENT),

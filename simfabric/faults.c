@@ -62,6 +62,11 @@ void sim_cut_nic(unsigned rank, size_t nic, bool cut)
     sim_set_condition(state, cut, &state->condition);
 }
 
+void sim_block_writes(unsigned rank, size_t nic, bool blocked)
+{
+    sim.ranks[rank].nic_states[nic].loses_writes = blocked;
+}
+
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor)
 {
     sim.ranks[rank].nic_states[nic].slowness = factor;

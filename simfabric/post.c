@@ -125,6 +125,8 @@ static ir_status post_transfer(struct sim_port *port, enum ir_role role, const s
     rank->census.writes++;
     sim_nic_of(port)->bytes += rma->length;
     sim_record(SIM_WROTE, port, transfer->target, rma->length, rma->local);
+    if (sim_nic_of(port)->loses_writes)
+        return IR_OK;
     if (sim_call_status(rank, SIM_WRITE_EVENT, &ignored)) {
         sim_release_source(transfer, "a failure that the test planted");
         return IR_OK;

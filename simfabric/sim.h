@@ -119,6 +119,8 @@ bool sim_has_late_writes(void);
 
 /* A cut NIC silently passes nothing, as under a script's `drop`. */
 void sim_cut_nic(unsigned rank, size_t nic, bool cut);
+/* The NIC takes writes and loses them, though its packets pass: as with a wrong MTU. */
+void sim_block_writes(unsigned rank, size_t nic, bool blocked);
 /* Divides a NIC's speed by `factor`. */
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor);
 

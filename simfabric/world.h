@@ -81,7 +81,7 @@ struct sim_port {
 };
 
 struct sim_nic_state {
-    bool cut;
+    bool cut, loses_writes;
     unsigned slowness;
     uint64_t busy_until, bytes;
     struct ir_condition condition;

@@ -17,6 +17,16 @@ ir_status ir_open_port(struct ir_device *device, unsigned rail, enum ir_role rol
     return status;
 }
 
+void ir_note_opening(struct ir_device *device, unsigned rail, enum ir_role role, ir_status status,
+                     const struct ir_cause *why)
+{
+    bool *told = &device->rails[rail].shut_told[role];
+
+    if (status && !*told)
+        ir_warn(device->engine->log, "%s; trying again from time to time", why->text);
+    *told = status;
+}
+
 static void init_pools(struct ir_device *device)
 {
     const size_t sizes[IR_POOLS] = {

@@ -36,11 +36,12 @@ struct ir_rail {
     uint64_t epochs[IR_ROLES];       /* every earlier one is closed; this one may not be open yet */
     TAILQ_HEAD(, ir_write) writes;   /* that the out port holds */
     struct ir_region *trial_regions[IR_ROLES];
-    bool shut[IR_ROLES]; /* a data port would not open, and it is too soon to try again */
+    bool shut[IR_ROLES];      /* a data port would not open, and it is too soon to try again */
+    bool shut_told[IR_ROLES]; /* under the lock that its port is opened under */
     bool fence_asked;
     bool out_wanted;        /* a write was refused, so the out port needs polling */
     uint64_t spent_since;   /* of the out port, or 0 */
-    uint64_t jammed_at;     /* when it last refused a write, having long refused that lane's */
+    uint64_t jammed_at;     /* when it last refused a write, having long refused a live peer's */
     uint64_t released_at;   /* when it last finished one */
     uint64_t warm_until;    /* the control port is polled on every call until then */
     uint64_t replace_after; /* for a control port whose successor would not open */
@@ -127,6 +128,9 @@ static inline void ir_reopen_later(struct ir_device *device)
 void ir_device_close(struct ir_device *device);
 ir_status ir_open_port(struct ir_device *device, unsigned rail, enum ir_role role,
                        struct ir_port **port, struct ir_cause *why);
+/* Warns once of a port that keeps failing to open. */
+void ir_note_opening(struct ir_device *device, unsigned rail, enum ir_role role, ir_status status,
+                     const struct ir_cause *why);
 
 /* fence.c. The first two need both locks. */
 void ir_close_in_port(struct ir_device *device, unsigned rail);

@@ -92,15 +92,14 @@ static void replace_control_port(struct ir_device *device, unsigned index)
 
     if (device->now < rail->replace_after)
         return;
-    if (ir_open_port(device, index, IR_CONTROL, &successor, &why)) {
-        if (!rail->replace_after)
-            ir_warn(device->engine->log, "%s; trying again from time to time", why.text);
+    ir_status status = ir_open_port(device, index, IR_CONTROL, &successor, &why);
+    ir_note_opening(device, index, IR_CONTROL, status, &why);
+    if (status) {
         rail->replace_after = device->now + device->policy->reopen_period;
         return;
     }
     if (rail->ports[IR_CONTROL])
         close_port(device, index, IR_CONTROL);
-    rail->replace_after = 0;
     rail->ports[IR_CONTROL] = successor;
     device->roster++;
     TAILQ_FOREACH(link, &device->links, in_all) {

@@ -124,6 +124,12 @@ static inline uint64_t ir_lanes_to(const struct ir_link *link, unsigned remote)
     return ir_first_bits(link->lane_count) / ir_first_bits(link->peer_rails) << remote;
 }
 
+/* Whether the peer has answered no probe for that long. */
+static inline bool ir_link_is_deaf(const struct ir_link *link, uint64_t duration)
+{
+    return link->deaf_since && link->device->now - link->deaf_since >= duration;
+}
+
 static inline void ir_link_dirty(struct ir_link *link)
 {
     IR_ENLIST(&link->device->dirty_links, link, in_dirty);

@@ -11,6 +11,8 @@ static ir_status ensure_port(struct ir_device *device, unsigned rail, enum ir_ro
     if (device->rails[rail].ports[role])
         return IR_OK;
     ir_status status = ir_open_port(device, rail, role, &port, why);
+    if (!status || status == IR_FABRIC)
+        ir_note_opening(device, rail, role, status, why);
     ir_lock(&device->lock);
     device->rails[rail].shut[role] = status;
     if (!status)
@@ -74,7 +76,13 @@ static void note_failures(struct ir_device *device, struct ir_cached *cached, un
     ir_unlock(&device->lock);
 }
 
-/* A NIC that has failed is no error while another has not. A limit that is met is one. */
+/* A NIC that has failed may be mended, so that is left to the peer timeout. A limit is not. */
+static bool is_error(const struct ir_device *device, const struct ir_cached *cached, unsigned rail,
+                     ir_status status)
+{
+    return status && (status != IR_FABRIC || device->rails[rail].ports[cached->range.role]);
+}
+
 static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
                                 struct ir_cause *why)
 {
@@ -82,12 +90,10 @@ static ir_status register_first(struct ir_device *device, struct ir_cached *cach
 
     for (unsigned rail = 0; rail < device->rail_count; rail++) {
         ir_status status = ensure_region(device, cached, rail, why);
-        if (status && (status != IR_FABRIC || device->rails[rail].ports[cached->range.role]))
+        if (is_error(device, cached, rail, status))
             return status;
         failed |= (status != IR_OK) << rail;
     }
-    if (failed == ir_first_bits(device->rail_count))
-        return IR_FABRIC;
     note_failures(device, cached, failed);
     return IR_OK;
 }
@@ -130,7 +136,7 @@ static unsigned rails_not_worth_a_try(struct ir_device *device, const struct ir_
     IR_EACH_BIT(rail, cached->failed)
         rails |= (unsigned)device->rails[rail].shut[cached->range.role] << rail;
     ir_unlock(&device->lock);
-    return rails == ir_first_bits(device->rail_count) ? 0 : rails;
+    return rails;
 }
 
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why)
@@ -140,10 +146,12 @@ ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, str
     ir_status failure = IR_OK;
 
     IR_EACH_BIT(rail, all & ~failed) {
-        ir_status status = ensure_region(device, cached, rail, why);
-        if (status) {
+        struct ir_cause its_cause;
+        ir_status status = ensure_region(device, cached, rail, &its_cause);
+        failed |= (status != IR_OK) << rail;
+        if (is_error(device, cached, rail, status)) {
             failure = status;
-            failed |= IR_BIT(rail);
+            *why = its_cause;
         }
     }
     note_failures(device, cached, failed);

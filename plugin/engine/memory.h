@@ -40,7 +40,7 @@ static inline struct ir_region *ir_memory_region(const struct ir_memory *memory,
 ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
                        struct ir_cached **cached, struct ir_cause *why);
 void ir_cache_put(struct ir_device *device, struct ir_cached *cached);
-/* Registers it again where a fence has undone that. Fails only if no rail will have it. */
+/* Registers it again where a fence has undone that. Fails only if no rail ever will have it. */
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why);
 
 /* For a port that is closing, which frees its regions. Needs both locks. */

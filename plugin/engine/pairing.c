@@ -104,6 +104,7 @@ void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reaso
     link->sets.trusted |= IR_BIT(lane->number);
     lane->trial.since = lane->trial.window.epoch = 0;
     lane->failure.owed = 0;
+    ir_schedule_rejoined(&link->schedule, lane->number);
     ir_report_up(link, lane, reason);
     if (link->complainant == lane && !link->failure) {
         link->complainant = NULL;

@@ -92,8 +92,7 @@ static bool must_scout(const struct ir_link *link)
     const struct ir_policy *policy = link->device->policy;
     bool whole = !(link->sets.straight & ~link->sets.trusted);
 
-    return link->deaf_since && link->device->now - link->deaf_since >=
-                                   (whole ? policy->scout_after : 2 * policy->probe_after);
+    return ir_link_is_deaf(link, whole ? policy->scout_after : 2 * policy->probe_after);
 }
 
 /* Jitter keeps the peers of one dead NIC from all calling at once. */
@@ -165,17 +164,19 @@ static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pon
 static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t elapsed,
                           unsigned landing)
 {
+    const struct ir_policy *policy = link->device->policy;
     uint64_t now = link->device->now;
     uint64_t deadline = silence_deadline(link, lane);
 
-    /* Its pings may be queued behind its own writes. */
-    if (landing & IR_BIT(lane->remote) &&
+    /* Its pings may be queued behind its own writes, for a while. */
+    if (landing & IR_BIT(lane->remote) && now - lane->asked_at < policy->mute_grace &&
         (ir_lanes_to(link, lane->remote) & link->sets.trusted) == IR_BIT(lane->number)) {
         ir_watch_progress(&lane->silence, now);
         return;
     }
     elapsed = ir_min(elapsed, now - lane->asked_at);
-    if (ir_lane_is_cold(lane))
+    /* A new port is no excuse for a lane that was silent before it. */
+    if (ir_lane_is_cold(lane) && lane->outward_since < lane->asked_at + policy->probe_after)
         elapsed = ir_min(elapsed, ir_max(IR_WATCH_STEP, lane->silence.owed)) / FIRST_CONTACT_TRIPS;
     if (ir_watch_count(&lane->silence, elapsed, deadline))
         ir_lane_condemn(link, lane);

@@ -3,7 +3,7 @@
 
 #include "plugin/base/containers.h"
 
-/* A lane that was down for long makes up only this much when it is back. */
+/* A lane that was passed over for long makes up only this much. */
 #define MOST_LAG (4ULL << 20)
 
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
@@ -88,6 +88,12 @@ void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting 
         (double)(now - posting->time) / (double)posting->backlog;
     load->measured = now;
     load->queued -= posting->bytes;
+}
+
+void ir_schedule_rejoined(struct ir_schedule *schedule, unsigned lane)
+{
+    schedule->load[lane].carried = schedule->most_carried;
+    memset(schedule->load[lane].paces, 0, sizeof(schedule->load[lane].paces));
 }
 
 void ir_schedule_dropped(struct ir_schedule *schedule, const struct ir_posting *posting)

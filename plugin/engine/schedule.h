@@ -54,6 +54,8 @@ struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane
                                      uint64_t now);
 void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting *posting,
                           uint64_t now);
+/* For a lane that is back in use: it has nothing to make up, and its old rate is forgotten. */
+void ir_schedule_rejoined(struct ir_schedule *schedule, unsigned lane);
 /* For a write that failed, or whose port was closed: it says nothing of the rate. */
 void ir_schedule_dropped(struct ir_schedule *schedule, const struct ir_posting *posting);
 

@@ -48,7 +48,7 @@ uint64_t ir_stall_tick(struct ir_link *link)
 {
     struct ir_stall *stall = &link->stall;
     uint64_t now = link->device->now;
-    bool deaf = link->deaf_since && now - link->deaf_since >= link->device->policy->stuck_after;
+    bool deaf = ir_link_is_deaf(link, link->device->policy->stuck_after);
 
     if (TAILQ_EMPTY(&link->outbounds))
         stall->age = 0;

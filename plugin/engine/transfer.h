@@ -96,8 +96,8 @@ bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error);
 /*
- * Whether the out port is keeping writes whose fate is long settled. A provider may keep one to a
- * closed port for ever, and others behind it, and its queue is only so long.
+ * Whether the out port is keeping writes whose fate is long settled, or a silent peer's while it
+ * refuses others. A provider may keep one for ever, and its queue is only so long.
  */
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail);
 void ir_writes_forget_outbound(struct ir_outbound *outbound);

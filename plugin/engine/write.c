@@ -8,7 +8,8 @@ static void note_refusal(struct ir_link *link, const struct ir_lane *lane, ir_st
     struct ir_device *device = link->device;
     uint64_t refused_for = device->now - lane->routes[IR_ROUTE_OUT].backoff.since;
 
-    if (status == IR_AGAIN && refused_for >= device->policy->drain_wait)
+    if (status == IR_AGAIN && refused_for >= device->policy->drain_wait &&
+        !ir_link_is_deaf(link, device->policy->drain_wait / 2))
         device->rails[lane->local].jammed_at = device->now;
     if (status != IR_AGAIN ||
         (refused_for >= device->policy->patience && device->fabric->caps.connections &&
@@ -106,12 +107,14 @@ static bool is_settled(const struct ir_write *write)
 
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
 {
+    uint64_t wait = device->policy->drain_wait;
+    bool jammed = rail->jammed_at && device->now - rail->jammed_at < wait;
     const struct ir_write *write;
 
     TAILQ_FOREACH(write, &rail->writes, in_rail) {
-        if (device->now - write->posting.time < device->policy->drain_wait)
+        if (device->now - write->posting.time < wait)
             break;
-        if (is_settled(write))
+        if (is_settled(write) || (jammed && ir_link_is_deaf(write->link, wait)))
             return true;
     }
     return false;

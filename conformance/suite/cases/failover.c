@@ -173,7 +173,8 @@ static void stopped_peer_is_no_failed_rail(void)
     trickle(flow, IR_SECOND);
     expect(!warnings_containing("rail down") && !sim_census(rank_id()).closed[IR_IN],
            "a stopped peer was taken for a failed rail");
-    expect(warnings_containing("may only be stopped"), "20 s of silence drew no warning");
+    expect(rank_id() != SENDER || warnings_containing("may only be stopped"),
+           "20 s of silence drew no warning");
     trickle_close(flow);
 }
 

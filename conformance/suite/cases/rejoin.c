@@ -14,14 +14,14 @@ static void expect_rejoin(struct flow *flow)
     warnings_forget();
 }
 
-/* The whole job stands still, so that days are cheap. The link is not idle: a lane is down. */
+/* An idle link sends nothing but the pings of a lane that is down, so that days are cheap. */
 static void rest(uint64_t nanoseconds)
 {
     uint64_t tries = sim_census(rank_id()).packets + sim_census(rank_id()).calls[SIM_OPEN_PORT];
 
     rank_pause(nanoseconds);
     tries = sim_census(rank_id()).packets + sim_census(rank_id()).calls[SIM_OPEN_PORT] - tries;
-    expect(tries <= 100 + 20 * (nanoseconds / IR_SECOND), "probing did not back off: %zu in %zu s",
+    expect(tries <= 100 + 3 * (nanoseconds / IR_SECOND), "probing did not back off: %zu in %zu s",
            (size_t)tries, (size_t)(nanoseconds / IR_SECOND));
 }
 
@@ -29,17 +29,22 @@ static void rail_returns_to_its_full_share_after_any_outage(void)
 {
     const uint64_t outages[] = {0, 60 * IR_SECOND, 48 * HOUR, 0};
 
-    sim_policy(rank_id())->keeper_idle = 100 * IR_MS; /* which makes the days five times cheaper */
+    sim_policy(rank_id())->keeper_idle = IR_SECOND; /* which makes the days cheap */
+    sim_policy(rank_id())->clock_step = 2 * IR_SECOND;
     rank_start();
-    struct flow *flow = trickle_open();
+    struct channel *idle = channel_open(SENDER, RECEIVER);
     for (size_t i = 0; i < IR_COUNT(outages); i++) {
+        struct flow *flow = trickle_open();
         play("rank %zu rail 0 %s", i % 2, i % 2 ? "down" : "drop");
         trickle(flow, IR_SECOND);
+        trickle_close(flow);
         rest(outages[i]);
+        flow = trickle_open();
         play("%s", "");
         expect_rejoin(flow);
+        trickle_close(flow);
     }
-    trickle_close(flow);
+    channel_close(idle);
 }
 
 /* The receiver has been stopped for 30 s when it first hears of the outage. */

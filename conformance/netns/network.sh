@@ -10,15 +10,16 @@ burst=16k
 switched=
 declare -A far_end=() # "HOST RAIL" gives "NAMESPACE INTERFACE" at the other end of that cable
 
+# on NAMESPACE COMMAND...: much quicker than `ip netns exec`, which also mounts /sys.
 on() {
-    ip netns exec "$@"
+    nsenter --net="/run/netns/$1" "${@:2}"
 }
 
 # One subnet can hold several NICs of a host only if each answers ARP for its own address alone.
 add_host() {
     hosts+=("$1")
     ip netns add "$1"
-    ip -n "$1" link set lo up
+    on "$1" ip link set lo up
     on "$1" sysctl -qw net.ipv4.conf.{all,default}.{arp_ignore=1,arp_announce=2,rp_filter=0}
 }
 
@@ -32,7 +33,7 @@ home_address() {
 # Behind a switch, packets leave by the NIC that has their source address, or not at all.
 route() {
     [[ $switched ]] || return 0
-    ip -n "$1" -batch - <<END
+    on "$1" ip -batch - <<END
 route replace 10.0.0.0/16 dev veth$2 table 10$2
 route replace unreachable default table 10$2
 END
@@ -41,25 +42,25 @@ END
 add_address() {
     note "add_address $*"
     if [[ $switched ]]; then
-        ip -n "$1" address add "$3/16" dev "veth$2"
+        on "$1" ip address add "$3/16" dev "veth$2"
     else
-        ip -n "$1" address add "$3/24" dev "veth$2"
+        on "$1" ip address add "$3/24" dev "veth$2"
     fi
     route "$1" "$2"
 }
 
 remove_address() {
     note "remove_address $*"
-    ip -n "$1" -4 address flush dev "veth$2"
+    on "$1" ip -4 address flush dev "veth$2"
 }
 
 # shape HOST RAIL RATE: limits what the NIC sends. The queue is long enough to lose nothing.
 shape() {
-    tc -n "$1" qdisc replace dev "veth$2" root tbf rate "$3" burst "$burst" limit 16m
+    on "$1" tc qdisc replace dev "veth$2" root tbf rate "$3" burst "$burst" limit 16m
 }
 
 configure_nic() {
-    ip -n "$1" link set "veth$2" addrgenmode none up
+    on "$1" ip link set "veth$2" addrgenmode none up
     add_address "$1" "$2" "$(home_address "$1" "$2")"
     [[ ! $rate ]] || shape "$1" "$2" "$rate"
 }
@@ -86,13 +87,13 @@ switch() {
 
     rails=$1 switched=yes
     ip netns add switch
-    ip -n switch link add bridge0 up type bridge
+    on switch ip link add bridge0 up type bridge
     for host in "${@:2}"; do
         add_host "$host"
         for ((rail = 0; rail < rails; rail++)); do
             ip link add "veth$rail" netns "$host" type veth peer "port-$host$rail" netns switch
-            ip -n switch link set "port-$host$rail" master bridge0 up
-            ip -n "$host" rule add from "10.0.$rail.0/24" table "10$rail"
+            on switch ip link set "port-$host$rail" master bridge0 up
+            on "$host" ip rule add from "10.0.$rail.0/24" table "10$rail"
             far_end[$host $rail]="switch port-$host$rail"
             configure_nic "$host" "$rail"
         done
@@ -103,12 +104,12 @@ switch() {
 
 link_down() {
     note "link_down $*"
-    ip -n "$1" link set "veth$2" down
+    on "$1" ip link set "veth$2" down
 }
 
 link_up() {
     note "link_up $*"
-    ip -n "$1" link set "veth$2" up
+    on "$1" ip link set "veth$2" up
     route "$1" "$2"
 }
 
@@ -151,7 +152,17 @@ stop_dropping() {
 
 # received_bytes HOST RAIL: by the interface's own counter.
 received_bytes() {
-    ip netns exec "$1" cat "/sys/class/net/veth$2/statistics/rx_bytes"
+    # shellcheck disable=SC2016 # for awk
+    on "$1" awk -v name="veth$2:" '$1 == name { print $2 }' /proc/net/dev
+}
+
+describe_network() {
+    local host
+
+    for host in "${hosts[@]}"; do
+        echo "host $host:"
+        on "$host" sh -c 'ip -brief address; ip neighbour; ss --tcp --options --numeric'
+    done
 }
 
 # Bytes that were stuck behind a fault have been delivered or refused once this holds.
@@ -159,6 +170,6 @@ no_socket_is_backing_off() {
     local host
 
     for host in "${hosts[@]}"; do
-        [[ $(ss -N "$host" --tcp --info --numeric) != *backoff:* ]] || return
+        [[ $(on "$host" ss --tcp --info --numeric) != *backoff:* ]] || return
     done
 }

@@ -44,6 +44,6 @@ note() {
 
 fail() {
     note "FAILED: $*"
-    if [[ ${NETNS_VERBOSE-} ]]; then sleep 0.1; else tail -n 150 "$LOG" >&2; fi
+    if [[ ${NETNS_VERBOSE-} ]]; then sleep 0.1; else tail -n 300 "$LOG" >&2; fi
     exit 1
 }

@@ -114,7 +114,7 @@ scenario_flapping() {
     done
 }
 
-# The old address comes back last, since tcp can only then deliver what it held for it.
+# Both addresses are there at the end, since tcp can only then deliver what it held for each.
 returns_with_new_address() {
     local offset
 
@@ -127,6 +127,7 @@ returns_with_new_address() {
         rejoins 0
         carries_data a 0
     done
+    add_address "$1" 0 "$(home_address "$1" 0 100)"
 }
 
 scenario_new_address_at_connector() {

@@ -74,7 +74,10 @@ await() {
     local deadline=$((SECONDS + LIMIT))
 
     until "$@"; do
-        ((SECONDS < deadline)) || fail "still not so after $LIMIT s: $*"
+        if ((SECONDS >= deadline)); then
+            describe_network >>"$LOG"
+            fail "still not so after $LIMIT s: $*"
+        fi
         sleep "$poll_period"
     done
 }

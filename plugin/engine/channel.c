@@ -166,11 +166,14 @@ void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receip
         channel->peer_holds |= receipt->held;
         return;
     }
-    for (; channel->acknowledged != receipt->next; channel->acknowledged++)
+    uint64_t posted_at = 0;
+    for (; channel->acknowledged != receipt->next; channel->acknowledged++) {
+        posted_at = ir_max(posted_at, TAILQ_FIRST(&channel->outgoing)->posted_at);
         free_packet(link, &channel->outgoing, TAILQ_FIRST(&channel->outgoing));
+    }
     channel->peer_holds = receipt->held;
     link->unanswered_since = 0;
-    ir_link_heard(link);
+    ir_link_heard(link, posted_at);
     if (channel->unposted)
         ir_link_dirty(link);
 }
@@ -266,7 +269,6 @@ static void on_records(struct ir_link *link, const struct ir_header *header, siz
 
     owe_receipt(link);
     if (place == 0) {
-        ir_link_heard(link);
         act_on(link, header, length);
         act_on_held(link);
     } else if (place < IR_WINDOW && !(link->channel.receipt.held & IR_BIT(place))) {

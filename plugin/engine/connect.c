@@ -17,6 +17,7 @@ static void write_handle(const struct ir_listener *listener, void *out)
         .protocol = ir_wire_protocol(&device->fabric->caps),
         .device = device->token,
         .listener = listener->id,
+        .roster = (uint16_t)device->roster,
         .pid = device->engine->identity.pid,
     };
 
@@ -144,8 +145,6 @@ static ir_status dial(struct ir_device *device, const struct ir_handle *handle,
     link->peer_version = handle->version;
     link->peer.pid = handle->pid;
     memcpy(link->peer.host, handle->host, sizeof(handle->host));
-    for (unsigned rail = 0; rail < ir_min(handle->rails, IR_HANDLE_RAILS); rail++)
-        ir_link_set_control(link, rail, &handle->control[rail]);
     *out = link;
     return IR_OK;
 }
@@ -155,10 +154,12 @@ static ir_status start_connect(struct ir_device *device, const void *owner,
                                struct ir_cause *why)
 {
     struct ir_link *link = ir_link_find(device, handle->device);
+    bool first = !link;
     ir_status status = link ? IR_OK : dial(device, handle, &link, why);
 
     if (status)
         return status;
+    ir_link_read_handle(link, handle, first);
     /* The peer may have forgotten a link that was idle. A probe finds out at once. */
     if (TAILQ_EMPTY(&link->comms))
         ir_link_probe(link);

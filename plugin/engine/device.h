@@ -87,6 +87,7 @@ struct ir_device {
     atomic_uint polls;   /* by NCCL's threads */
     unsigned polls_seen; /* by the keeper */
     bool batching;       /* a small send was copied since the last test */
+    bool refusing;       /* the last new peer could not be given a link */
     uint64_t malformed;  /* packets dropped */
 
     struct ir_ids link_ids, comm_ids, listener_ids, slots;

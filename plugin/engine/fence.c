@@ -102,6 +102,8 @@ static void replace_control_port(struct ir_device *device, unsigned index)
         close_port(device, index, IR_CONTROL);
     rail->ports[IR_CONTROL] = successor;
     device->roster++;
+    if (device->reopen_at) /* its data ports may open now too */
+        device->reopen_at = device->now;
     TAILQ_FOREACH(link, &device->links, in_all) {
         IR_EACH_BIT(i, ir_lanes_from(link, index))
             link->lanes[i].outward_since = device->now;

@@ -6,11 +6,11 @@
  */
 #include "plugin/engine/transfer.h"
 
-/* Only what shows that the peer also hears us counts. */
-void ir_link_heard(struct ir_link *link)
+/* Only what shows that the peer also hears us counts: that it heard what was sent at `when`. */
+void ir_link_heard(struct ir_link *link, uint64_t when)
 {
-    link->silent_since = 0;
-    link->silence_told = false;
+    if (link->silent_since)
+        link->silent_since = ir_max(link->silent_since, when);
 }
 
 /* Starts, keeps or stops a timer, and gives its age. */
@@ -57,6 +57,8 @@ static void check_deadlines(struct ir_link *link, uint64_t unanswered, uint64_t 
         time_out(link, "has not acknowledged what was sent to it");
     else if (stalled >= limit)
         time_out(link, "answers, but no write has reached it");
+    else if (silent < policy->warn_after / 2)
+        link->silence_told = false;
     else if (silent >= policy->warn_after && link->waiters)
         ir_report_silence(link, silent);
 }

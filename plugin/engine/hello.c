@@ -49,6 +49,8 @@ static ir_status send_hello(struct ir_link *link, struct ir_lane *lane, enum ir_
 
 static ir_status send_ping(struct ir_link *link, struct ir_lane *lane)
 {
+    if (link->device->now < lane->routes[lane->outward].backoff.until)
+        return IR_AGAIN;
     if (link->peer_version != link->device->policy->wire_version)
         return ir_send_refusals(link, lane);
 
@@ -119,7 +121,7 @@ bool ir_hello_flush(struct ir_link *link)
     return !sets->pongs_owed && !(sets->pings_owed & sets->answering);
 }
 
-void ir_link_set_control(struct ir_link *link, unsigned rail, const struct ir_address *address)
+static void set_control(struct ir_link *link, unsigned rail, const struct ir_address *address)
 {
     IR_EACH_BIT(i, ir_lanes_to(link, rail)) {
         struct ir_lane *lane = &link->lanes[i];
@@ -133,16 +135,38 @@ void ir_link_set_control(struct ir_link *link, unsigned rail, const struct ir_ad
     }
 }
 
+/* A device would have to replace 32,768 control ports while a handle is in use to confuse this. */
+static bool is_newer(uint16_t roster, uint16_t other)
+{
+    return (int16_t)(roster - other) > 0;
+}
+
+/* The peer tells only the links that it still has of a new port, so a handle may know better. */
+void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first)
+{
+    if (!first && !is_newer(handle->roster, link->addresses_roster))
+        return;
+    link->addresses_roster = handle->roster;
+    for (unsigned rail = 0; rail < ir_min(link->peer_rails, IR_HANDLE_RAILS); rail++)
+        if (handle->control[rail].length)
+            set_control(link, rail, &handle->control[rail]);
+}
+
 /* A rail that has lost its port keeps its last address, which does no harm. */
 static void learn_roster(struct ir_link *link, const struct ir_hello *hello)
 {
     if (hello->roster <= link->peer_roster)
         return;
     link->peer = hello->from;
+    bool outdated = link->peer_roster && is_newer(link->addresses_roster, (uint16_t)hello->roster);
+
     link->peer_roster = hello->roster;
+    if (outdated)
+        return;
+    link->addresses_roster = (uint16_t)hello->roster;
     for (unsigned rail = 0; rail < link->peer_rails; rail++)
         if (hello->control[rail].length)
-            ir_link_set_control(link, rail, &hello->control[rail]);
+            set_control(link, rail, &hello->control[rail]);
 }
 
 static void bind_to_peer(struct ir_link *link, const struct ir_hello *hello)
@@ -157,23 +181,32 @@ static void bind_to_peer(struct ir_link *link, const struct ir_hello *hello)
     link->small_bytes = ir_min(device->policy->small_bytes, hello->small_bytes);
 }
 
+/* The peer keeps asking, so only the first refusal in a row draws a warning. */
+static struct ir_link *link_to_stranger(struct ir_device *device, const struct ir_hello *hello)
+{
+    struct ir_link *link = NULL;
+    struct ir_cause why;
+
+    if (ir_link_create(device, hello->from_device, hello->rails, &link, &why) && !device->refusing)
+        ir_warn(device->engine->log, "cannot answer peer %s: %s", ir_name_peer(&hello->from).text,
+                why.text);
+    device->refusing = !link;
+    return link;
+}
+
 /* The link that a hello belongs to, made if need be; NULL if it is stale. */
 static struct ir_link *link_for(struct ir_device *device, const struct ir_hello *hello)
 {
     struct ir_link *link = ir_link_find(device, hello->from_device);
-    struct ir_cause why;
 
     if (link && link->peer_id && hello->serial > link->peer_serial) {
         link->superseded = true;
         ir_link_fail(link, IR_REMOTE, "has given up on this process, which it found silent");
         link = NULL;
     }
-    if (!link && ir_link_create(device, hello->from_device, hello->rails, &link, &why)) {
-        ir_warn(device->engine->log, "cannot answer peer %s: %s", ir_name_peer(&hello->from).text,
-                why.text);
-        return NULL;
-    }
-    if (hello->rails != link->peer_rails || hello->lane >= link->lane_count ||
+    if (!link)
+        link = link_to_stranger(device, hello);
+    if (!link || hello->rails != link->peer_rails || hello->lane >= link->lane_count ||
         (link->peer_id && link->peer_id != hello->from_link))
         return NULL;
     return link;
@@ -202,6 +235,7 @@ static void owe_pong(struct ir_link *link, struct ir_lane *lane, const struct ir
 {
     if (ping->ping < lane->peer_ping) /* overtaken, and perhaps from a port that is gone */
         return;
+    link->idle_since = 0; /* its connect may be on its way */
     lane->peer_ping = ping->ping;
     lane->peer_question = ping->slot;
     lane->pinged_at = link->device->now;

@@ -58,6 +58,7 @@ struct ir_stall {
     struct ir_outbound *watched;
     uint64_t age; /* how long writes have been owed with no progress */
     uint64_t last_tick;
+    uint64_t futile, last_loss; /* the same, from one fenced attempt to the next */
     uint64_t overtaker; /* the first post of the latest transfer that has been filled */
     struct ir_watch short_watch, long_watch;
     unsigned attempts;
@@ -71,6 +72,7 @@ struct ir_link {
 
     uint64_t peer_token, peer_id, peer_serial, peer_first_count, peer_roster;
     uint64_t roster_seen; /* ours, by the peer */
+    uint16_t addresses_roster; /* that its control addresses came from, by a hello or a handle */
     struct ir_identity peer;
     unsigned peer_rails;
     uint8_t peer_version;
@@ -166,7 +168,7 @@ void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_he
 void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes);
 
 /* hello.c */
-void ir_link_set_control(struct ir_link *link, unsigned rail, const struct ir_address *address);
+void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first);
 void ir_link_establish(struct ir_link *link, const struct ir_lane *lane);
 /* Returns false if a hello is still owed. */
 bool ir_hello_flush(struct ir_link *link);
@@ -193,7 +195,7 @@ void ir_on_header(struct ir_device *device, const struct ir_header *header, size
 
 /* health.c */
 void ir_link_tick(struct ir_link *link);
-void ir_link_heard(struct ir_link *link);
+void ir_link_heard(struct ir_link *link, uint64_t when);
 
 /* What the link's users provide. */
 void ir_on_record(struct ir_link *link, const struct ir_record *record);

@@ -117,6 +117,10 @@ void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_rec
         if (grant->windows[rail].epoch != outbound->target->windows[rail].epoch)
             fenced |= IR_BIT(stripe);
     }
+    if (fenced & grant->landed & ~outbound->landed && outbound->link->stall.watched == outbound)
+        ir_stall_progress(outbound->link);
+    if (fenced & ~grant->landed)
+        ir_stall_on_loss(outbound->link);
     outbound->live &= ~fenced;
     outbound->unsent |= fenced & ~grant->landed;
     outbound->landed = grant->landed;

@@ -174,11 +174,10 @@ static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t e
         ir_watch_progress(&lane->silence, now);
         return;
     }
-    elapsed = ir_min(elapsed, now - lane->asked_at);
     /* A new port is no excuse for a lane that was silent before it. */
     if (ir_lane_is_cold(lane) && lane->outward_since < lane->asked_at + policy->probe_after)
-        elapsed = ir_min(elapsed, ir_max(IR_WATCH_STEP, lane->silence.owed)) / FIRST_CONTACT_TRIPS;
-    if (ir_watch_count(&lane->silence, elapsed, deadline))
+        deadline = ir_max(deadline, ir_min(FIRST_CONTACT_TRIPS * policy->mute_after, policy->longest_watch));
+    if (ir_watch_count(&lane->silence, ir_min(elapsed, now - lane->asked_at), deadline))
         ir_lane_condemn(link, lane);
 }
 
@@ -186,7 +185,7 @@ static void judge_errors(struct ir_link *link, uint64_t elapsed)
 {
     IR_EACH_BIT(i, link->sets.erring & link->sets.trusted)
         if (ir_watch_count(&link->lanes[i].failure, elapsed, link->device->policy->stall_after))
-            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused", 0);
+            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused", link->device->policy->patience);
     link->sets.blemished |= link->sets.erring;
     link->sets.erring = 0;
 }
@@ -217,7 +216,7 @@ void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_he
     if (first) {
         link->last_pong = answer->pong;
         link->deaf_since = 0;
-        ir_link_heard(link);
+        ir_link_heard(link, answer->pong);
     }
     /* A lane that is not itself known to work cannot take another's place. */
     if (first && answer->pong >= link->last_round && link->sets.answering & IR_BIT(lane->number))

@@ -17,10 +17,21 @@ void ir_stall_progress(struct ir_link *link)
 {
     struct ir_stall *stall = &link->stall;
 
-    stall->age = 0;
+    stall->age = stall->futile = stall->last_loss = 0;
     stall->attempts = 0;
     ir_watch_progress(&stall->short_watch, link->device->now);
     ir_watch_progress(&stall->long_watch, link->device->now);
+}
+
+/* An attempt may fail between two ticks. The wait for an NCCL call after it counts for little. */
+void ir_stall_on_loss(struct ir_link *link)
+{
+    struct ir_stall *stall = &link->stall;
+    uint64_t now = link->device->now;
+
+    if (stall->last_loss)
+        stall->futile += ir_min(now - stall->last_loss, link->device->policy->probe_period);
+    stall->last_loss = now;
 }
 
 void ir_stall_forget(const struct ir_outbound *outbound)
@@ -51,13 +62,13 @@ uint64_t ir_stall_tick(struct ir_link *link)
     bool deaf = ir_link_is_deaf(link, link->device->policy->stuck_after);
 
     if (TAILQ_EMPTY(&link->outbounds))
-        stall->age = 0;
+        stall->age = stall->futile = stall->last_loss = 0;
     if (stall->watched && !deaf) /* a silent peer has a timer of its own */
         stall->age += now - stall->last_tick;
     if (!stall->watched && link->flying)
         stall->watched = oldest_admitted(link);
     stall->last_tick = now;
-    return stall->watched ? stall->age : 0;
+    return ir_max(stall->watched ? stall->age : 0, stall->futile);
 }
 
 /* The longest that one has lately taken to land. Until any has, the rails may be slow. */

@@ -82,6 +82,7 @@ struct ir_landings {
 /* stall.c. The first returns how long the link's oldest transfer has made no progress. */
 uint64_t ir_stall_tick(struct ir_link *link);
 void ir_stall_progress(struct ir_link *link);
+void ir_stall_on_loss(struct ir_link *link);
 void ir_stall_forget(const struct ir_outbound *outbound);
 uint64_t ir_stall_stripe_time(const struct ir_link *link);
 /* The slot that a ping should ask about, or 0. */

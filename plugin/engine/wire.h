@@ -222,7 +222,8 @@ struct ir_handle {
     uint64_t device;
     uint64_t listener;
     uint32_t pid;
-    char host[22];
+    uint16_t roster; /* its low bits */
+    char host[20];
     struct ir_address control[IR_HANDLE_RAILS];
     uint32_t checksum; /* of the above */
     uint64_t pending;  /* the connector's own: the comm that it is waiting for, or 0 */

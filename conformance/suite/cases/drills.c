@@ -161,6 +161,17 @@ static void fault_that_never_happened_is_warned_of(void)
     expect(warnings_containing("line 1 (at 1h rail 0 down) never happened"), "no warning came");
 }
 
+/* Two NICs make two devices of one rail, which NCCL may yet fuse. */
+static void rail_that_only_fusion_would_give_is_warned_of(void)
+{
+    rank_set_rails(1);
+    start_drill("rail 1 down");
+    expect(warnings_containing("no rail 1 unless NCCL fuses devices"), "init did not warn");
+    connect_and_carry(&sampler);
+    rank_unload();
+    expect(warnings_containing("no device in use had that rail"), "finalize did not warn");
+}
+
 #define DRILL(function, ranks, traits)                                                             \
     CASE(function, ranks, APART | UNSTARTED | LONG | (traits), .rails = 2)
 
@@ -178,6 +189,7 @@ static const struct test_case cases[] = {
     DRILL(connection_is_made_over_the_rail_that_is_left, 2, 0),
     DRILL(drill_that_leaves_no_rail_ends_in_an_error, 2, IMPATIENT),
     DRILL(what_cannot_be_drilled_fails_init_by_name, 1, 0),
+    DRILL(rail_that_only_fusion_would_give_is_warned_of, 2, SIMULATED),
     DRILL(fault_that_never_happened_is_warned_of, 2, 0),
 };
 CASE_GROUP(drills, cases);

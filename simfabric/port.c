@@ -96,7 +96,7 @@ static void place_arrivals(struct sim_port *port)
 static void free_peer(struct sim_port *port, struct sim_peer *peer)
 {
     port->rank->census.peers -= peer->users;
-    HASH_DEL(port->peers, peer);
+    HASH_DEL(port->peers, peer); // NOLINT(clang-analyzer-*): it cannot follow uthash
     free(peer);
 }
 

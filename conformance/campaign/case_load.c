@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "conformance/campaign/case_file.h"
 #include "conformance/campaign/fields.h"
@@ -13,7 +14,7 @@
 static bool read_word(const struct field *field, const char *text, uint64_t *value)
 {
     for (*value = 0; field->words[*value]; ++*value)
-        if (!strcmp(text, field->words[*value]))
+        if (!strcasecmp(text, field->words[*value]))
             return true;
     return false;
 }

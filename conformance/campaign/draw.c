@@ -18,6 +18,7 @@ static void draw_settings(struct dice *dice, struct settings *settings)
     settings->peer_timeout = DRAW_ONE_OF(dice, 4 * IR_SECOND, 4 * IR_SECOND, 4 * IR_SECOND,
                                          10 * IR_SECOND, 10 * IR_SECOND, 30 * IR_SECOND, IR_NEVER);
     settings->poll = DRAW_ONE_OF(dice, 5 * IR_US, 20 * IR_US, 20 * IR_US, 100 * IR_US);
+    settings->close_delay = dice_one_in(dice, 4) ? 0 : draw_time(dice, 100 * IR_US, 500 * IR_MS);
     if (dice_one_in(dice, 400))
         return; /* the sizes of a real job */
     settings->small_bytes = DRAW_ONE_OF(dice, 8, 64, 256, 1024);

@@ -30,6 +30,7 @@ const struct field settings_fields[] = {
     {NAMED(peer_timeout), .kind = FIELD_TIME, .least = IR_SECOND, .most = IR_NEVER,
      .plain = 30 * IR_SECOND, .fixed = true},
     {NAMED(poll), .kind = FIELD_TIME, .least = IR_US, .most = 10 * IR_MS, .plain = 20 * IR_US},
+    {NAMED(close_delay), .kind = FIELD_TIME, .most = IR_SECOND},
     {COUNT(small_bytes, 0, 8192), .fixed = true},
     {COUNT(stripe_bytes, 0, MOST_BYTES), .fixed = true},
     {COUNT(split_bytes, 0, MOST_BYTES), .fixed = true},

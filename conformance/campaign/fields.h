@@ -15,11 +15,11 @@ enum field_kind {
 struct field {
     const char *name; /* NULL ends a table */
     size_t offset;
-    enum field_kind kind;
     uint64_t least, most;
     uint64_t plain; /* the simplest value, which a case file leaves out */
-    bool fixed;     /* always written, and never shrunk */
     const char *const *words;
+    enum field_kind kind;
+    bool fixed; /* always written, and never shrunk */
 };
 
 extern const struct field settings_fields[], sabotage_fields[], rank_fields[], stream_fields[];

@@ -56,6 +56,7 @@ static void observe(const struct sim_event *event)
     trace_event(event);
     if (job.witness->observer)
         job.witness->observer(event);
+    rank->has_opened_port |= event->kind == SIM_OPENED;
     if (event->kind == SIM_PLACED) {
         const struct end *receiver = buffers_expect_posted(event);
         if (receiver)
@@ -198,8 +199,7 @@ static void step_rank(struct job_rank *rank)
 
     rank->alarm = 0;
     for (struct end *end = rank->ends; end; end = end->next)
-        if (!end_is_closed(end))
-            due = ir_min(due, end_step(end));
+        due = ir_min(due, end_step(end));
     if (due != IR_NEVER)
         job.busy_until = ir_max(job.busy_until, due);
 
@@ -213,9 +213,11 @@ static void step_rank(struct job_rank *rank)
 static const struct end *any_busy_end(void)
 {
     for (size_t i = 0; i < job.scenario->stream_count; i++)
-        for (int side = 0; side < SIDES; side++)
-            if (!end_is_over(&job.streams[i].ends[side]))
-                return &job.streams[i].ends[side];
+        for (int side = 0; side < SIDES; side++) {
+            const struct end *end = &job.streams[i].ends[side];
+            if (end->close_due != IR_NEVER && sim_now() < end->rank->gone_at)
+                return end;
+        }
     return NULL;
 }
 

@@ -33,7 +33,7 @@ enum phase {
     UNBORN,
     OPENING,
     OPEN,
-    FINISHED, /* this and those below have closed their comm */
+    FINISHED, /* this and those below have deregistered, and make no call but close */
     ABORTED,
     FAILED,
 };
@@ -53,6 +53,7 @@ struct end {
     uint64_t receives;     /* those of which it has posted every part */
     unsigned member;       /* the sender's next, of the one after those */
     uint64_t opened_at, stepped_at;
+    uint64_t close_due;     /* IR_NEVER once it has closed */
     uint64_t waiting_since; /* for anything, from a peer that may be gone */
     uint64_t owed_since;    /* for what only the plugin holds up */
 };
@@ -78,6 +79,7 @@ struct job_rank {
     struct proxy proxy;
     struct end *ends;
     size_t open_ends, degree;
+    bool has_opened_port;
     struct pool shared_pools[SIDES];
     uint64_t active_at, alarm;
     uint64_t gone_at;             /* dead or stopped for good; or IR_NEVER */
@@ -158,14 +160,14 @@ static inline struct end *other_end(const struct end *end)
     return &end->stream->ends[!end->side];
 }
 
-static inline bool end_is_closed(const struct end *end)
+static inline bool end_has_concluded(const struct end *end)
 {
     return end->phase >= FINISHED;
 }
 
 static inline bool end_is_over(const struct end *end)
 {
-    return end_is_closed(end) || sim_now() >= end->rank->gone_at;
+    return end_has_concluded(end) || sim_now() >= end->rank->gone_at;
 }
 
 static inline uint64_t planned_receives(const struct stream *stream)

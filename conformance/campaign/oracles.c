@@ -58,7 +58,8 @@ static bool is_owed_progress(const struct end *end)
 
     if (end->phase == OPENING)
         return end->side == SENDER || end->stream->connected;
-    return end_is_closed(other) || other->receives > end->requests[end->done % end->room].receive;
+    return end_has_concluded(other) ||
+           other->receives > end->requests[end->done % end->room].receive;
 }
 
 static bool is_waiting(const struct end *end)
@@ -75,7 +76,8 @@ static void expect_progress(struct end *end)
     uint64_t limit = LONGEST_STALL + (may_time_out && timeout != IR_NEVER ? timeout : 0);
 
     if (!is_owed_progress(end) || other->rank->leaving_at != IR_NEVER ||
-        (!end_is_closed(other) && other->phase != UNBORN && now - other->stepped_at > INATTENTION))
+        (!end_has_concluded(other) && other->phase != UNBORN &&
+         now - other->stepped_at > INATTENTION))
         end->owed_since = now;
     end->owed_since = ir_max(end->owed_since, stream->moved_at);
     if (now - end->owed_since <= limit)
@@ -137,8 +139,6 @@ static bool outage_excuses(const struct end *end)
     uint64_t timeout = job.scenario->settings.peer_timeout;
     struct route route = route_of(end);
 
-    if (route_spell(&route, route_lacks_address, end->stream->born_at, sim_now() + 1).total)
-        return true;
     /* A rank that leaves gives its last words a second, and no more. */
     if (peer->left_at != IR_NEVER &&
         route_spell(&route, route_is_troubled, peer->leaving_at, peer->left_at + 1).total)
@@ -164,14 +164,17 @@ void oracles_judge_error(const struct end *end, const char *call)
     expect_named(end, call, "the call", call);
     if (sabotage_excuses(end))
         return;
+    if (end->phase < OPEN && !end->rank->has_opened_port &&
+        reach_lacks_address(job.scenario, end->rank->number, sim_now())) {
+        expect_named(end, call, "a NIC", "sim");
+        return;
+    }
     if (!peer_gave_up && sim_now() < other->rank->gone_at && !outage_excuses(end))
         job_fail(ORACLE_NO_ERROR, "%s got an error though a rail joins the two: %s",
                  end_name(end).text, end->rank->last_failure.text);
-    if (strstr(end->rank->last_failure.text, "cannot open a port on rail")) /* needs no peer */
-        return;
     snprintf(peer, sizeof(peer), "peer rank%u:", other->rank->number);
     expect_named(end, call, "the peer", peer);
-    if (!end_is_closed(other))
+    if (!end_has_concluded(other))
         expect_named(end, call, "the NICs", "sim");
 }
 

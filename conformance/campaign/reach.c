@@ -15,7 +15,7 @@
 #define TIME_TO_TELL IR_SECOND
 
 #define EACH_FAULT(fault, scenario)                                                                \
-    for (const struct ir_fault *fault = (scenario)->script.faults;                                 \
+    for (const struct ir_fault *(fault) = (scenario)->script.faults;                               \
          (fault) && (fault) < (scenario)->script.faults + (scenario)->script.count; (fault)++)
 
 static bool fault_hits_rail(const struct ir_fault *fault, unsigned rank, unsigned rail)
@@ -136,16 +136,12 @@ static bool lasts(const struct ir_fault *fault)
     return fault->duration == IR_NEVER || fault->kind == IR_FAULT_DIE;
 }
 
-bool route_lacks_address(const struct route *route, uint64_t time)
+bool reach_lacks_address(const struct scenario *scenario, unsigned rank, uint64_t time)
 {
-    for (int side = 0; side < SIDES; side++) {
-        unsigned rank = route->ranks[side], rails = route->scenario->ranks[rank].rails, away = 0;
-        while (away < rails && sim_is_away(&route->scenario->script, rank, away, time))
-            away++;
-        if (away == rails)
-            return true;
-    }
-    return false;
+    for (unsigned rail = 0; rail < scenario->ranks[rank].rails; rail++)
+        if (!sim_is_away(&scenario->script, rank, rail, time))
+            return false;
+    return true;
 }
 
 uint64_t reach_gone_at(const struct scenario *scenario, unsigned rank)

@@ -18,8 +18,6 @@ typedef bool route_test(const struct route *route, uint64_t time);
 route_test route_is_troubled;
 /* It may be able to: both run, and each has some way out and some way in. */
 route_test route_is_passable;
-/* Every rail of one rank is between addresses, so that no port may open there. */
-route_test route_lacks_address;
 
 struct spell {
     uint64_t total; /* how long the test held */
@@ -27,6 +25,8 @@ struct spell {
 };
 struct spell route_spell(const struct route *route, route_test *test, uint64_t from, uint64_t to);
 
+/* Every rail of a rank is between addresses, so that no port may open there. */
+bool reach_lacks_address(const struct scenario *scenario, unsigned rank, uint64_t time);
 /* When a rank dies or stops for good, or IR_NEVER. */
 uint64_t reach_gone_at(const struct scenario *scenario, unsigned rank);
 /* When the last fault of a rank begins or ends. */

@@ -24,7 +24,8 @@ struct settings {
     uint64_t profile; /* an index into sim_profile_names */
     uint64_t seed;    /* of the simulator, and of the messages */
     uint64_t peer_timeout;
-    uint64_t poll; /* between a busy rank's calls */
+    uint64_t poll;        /* between a busy rank's calls */
+    uint64_t close_delay; /* in an abort, between deregistering and closing */
     /* 0 leaves these as the plugin or the profile has them. */
     uint64_t small_bytes, stripe_bytes, split_bytes, write_credits, small_streak;
     uint64_t mtu, mbps, write_queue;

@@ -56,23 +56,34 @@ static void enter_phase(struct end *end, enum phase phase)
     note_progress(end);
 }
 
-/* In NCCL's order: the memory is reused before the comm closes. Half-made comms are left behind. */
-static void close_end(struct end *end, enum phase phase)
+static uint64_t close_when_due(struct end *end)
 {
     struct proxy *proxy = &end->rank->proxy;
     uint64_t since = sim_now();
 
-    enter_phase(end, phase);
-    if (end->memory)
-        proxy_deregister(proxy, end->comm, end->memory);
-    traffic_abandon(end);
+    if (since < end->close_due)
+        return end->close_due;
     if (end->listener)
         proxy_close_listen(proxy, end->listener);
     if (end->comm)
         (end->side == SENDER ? proxy_close_send : proxy_close_recv)(proxy, end->comm);
-    oracles_time_teardown(end->rank, "deregistering and closing", since, LONGEST_CLOSE);
+    oracles_time_teardown(end->rank, "closing", since, LONGEST_CLOSE);
     end->rank->open_ends--;
     job.open_ends--;
+    return end->close_due = IR_NEVER;
+}
+
+/* In NCCL's order: the memory is reused before the comm closes, and a half-made comm is left. */
+static void conclude(struct end *end, enum phase phase)
+{
+    uint64_t since = sim_now();
+
+    enter_phase(end, phase);
+    if (end->memory)
+        proxy_deregister(&end->rank->proxy, end->comm, end->memory);
+    oracles_time_teardown(end->rank, "deregistering", since, LONGEST_CLOSE);
+    traffic_abandon(end);
+    end->close_due = since + (phase == FINISHED ? 0 : job.scenario->settings.close_delay);
 }
 
 static bool succeeded(struct end *end, const char *call, nccl_result result)
@@ -81,7 +92,7 @@ static bool succeeded(struct end *end, const char *call, nccl_result result)
         return true;
     oracles_judge_error(end, call);
     job.verdict->errors++;
-    close_end(end, FAILED);
+    conclude(end, FAILED);
     return false;
 }
 
@@ -157,7 +168,7 @@ static uint64_t carry(struct end *end)
 
     bool last = stream->sealed || end_is_over(other_end(end));
     if (last && end->receives == stream->total && end->done == end->posted)
-        close_end(end, FINISHED);
+        conclude(end, FINISHED);
     return beat_of_next_post(end) > sim_now() ? beat_of_next_post(end) : due;
 }
 
@@ -185,22 +196,29 @@ static uint64_t advance(struct end *end)
         open_comm(end);
     if (end->phase == OPEN)
         due = carry(end);
-    if (!end_is_closed(end))
+    if (!end_has_concluded(end))
         oracles_watch(end);
     return due;
 }
 
-uint64_t end_step(struct end *end)
+static uint64_t step_live_end(struct end *end)
 {
     const struct stream_plan *plan = end->stream->plan;
     uint64_t abort_at = plan->aborts & IR_BIT(end->side) ? plan->abort_at : IR_NEVER;
     uint64_t now = sim_now(), resume_at = plan->stop_at + plan->stop_for;
 
     if (now >= abort_at || is_stood_up(end)) {
-        close_end(end, ABORTED);
+        conclude(end, ABORTED);
         return IR_NEVER;
     }
     if (plan->stops & IR_BIT(end->side) && now >= plan->stop_at && now < resume_at)
         return ir_min(resume_at, abort_at);
     return ir_min(advance(end), abort_at);
+}
+
+uint64_t end_step(struct end *end)
+{
+    uint64_t due = end_has_concluded(end) ? IR_NEVER : step_live_end(end);
+
+    return end_has_concluded(end) ? close_when_due(end) : due;
 }

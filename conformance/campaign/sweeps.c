@@ -48,6 +48,7 @@ static struct scenario empty_stage(uint64_t profile, unsigned ranks, unsigned ra
                                              .seed = 1,
                                              .peer_timeout = 4 * IR_SECOND,
                                              .poll = 20 * IR_US,
+                                             .close_delay = IR_MS,
                                              .small_bytes = 64,
                                              .stripe_bytes = 256,
                                              .split_bytes = 128,

@@ -2,9 +2,9 @@
 /* `ironrail sim`: the command line of fault campaigns. */
 #include <errno.h>
 #include <getopt.h>
-#include <limits.h>
 #include <sched.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "conformance/campaign/case_file.h"
 #include "conformance/campaign/sources.h"
@@ -217,6 +217,9 @@ static ir_status open_files(struct options *options, struct ir_cause *why)
         (ir_script_load(options->seeds.script_path, &options->script, why) ||
          draw_adopt_script(&options->seeds.overrides, &options->script, why)))
         return IR_INVALID;
+    if (options->campaign.directory && access(options->campaign.directory, W_OK | X_OK))
+        return ir_fail(why, IR_INVALID, "--out '%s': %s", options->campaign.directory,
+                       strerror(errno));
     if (options->save && save_seed(options, why))
         return IR_INVALID;
     if (options->trace && !(options->campaign.witness.trace = trace_open(options->trace)))

@@ -1,5 +1,5 @@
 add_executable(ironrail-guest-tests main.c elf_file.c guest.c host.c run.c bench_test.c
-               command_test.c drill_test.c
+               command_test.c drill_test.c sim_test.c
                exit_test.c footprint_test.c launch_test.c library_test.c nccl_test.c)
 target_link_libraries(ironrail-guest-tests PRIVATE ironrail-common ironrail-test-program)
 

@@ -5,7 +5,7 @@
 
 #include "conformance/guest/run.h"
 
-static const char *const subcommands[] = {"info", "check", "bench"};
+static const char *const subcommands[] = {"info", "check", "bench", "sim"};
 
 START_TEST(help_is_printed_on_standard_output)
 {

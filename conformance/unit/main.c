@@ -38,6 +38,7 @@ int main(void)
         {"settings", add_settings_tests}, {"plan", add_plan_tests},
         {"seam", add_seam_tests},         {"shm", add_shm_tests},
         {"script", add_script_tests},     {"drill", add_drill_tests},
+        {"outage", add_outage_tests},     {"campaign", add_campaign_tests},
     };
 
     unsetenv("FI_PROVIDER");

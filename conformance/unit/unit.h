@@ -34,5 +34,7 @@ void add_plan_tests(TCase *tests);
 void add_seam_tests(TCase *tests);
 void add_shm_tests(TCase *tests);
 void add_drill_tests(TCase *tests);
+void add_outage_tests(TCase *tests);
+void add_campaign_tests(TCase *tests);
 
 #endif

@@ -70,7 +70,9 @@ scenario_packet_loss() {
 
     cable 2
     flowing ab ba
-    for percent in 1 10 40; do
+    lose_packets a 0 1
+    carries_data b 0
+    for percent in 5 20 50; do
         lose_packets a 0 "$percent"
         await_flow
     done
@@ -94,11 +96,13 @@ scenario_slow_rail() {
     carries_data b 0
 }
 
+# The log may have a burst of eight cycles, and then one in ten seconds.
 scenario_flapping() {
     local start=$SECONDS flap host
 
     cable 2
     flowing ab ba
+    outage link_down link_up a 0
     for ((flap = 0; flap < 30; flap++)); do
         link_down a 0
         sleep 0.15
@@ -108,7 +112,6 @@ scenario_flapping() {
     await_flow
     carries_data b 0
     for host in a b; do
-        warnings "$host" 'rail down' >/dev/null || fail "host $host never warned"
         at_most $((20 + (SECONDS - start) / 4)) "$host" 'rail (down|up): rail 0'
         at_most $((40 + (SECONDS - start) / 2)) "$host" ''
     done

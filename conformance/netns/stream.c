@@ -28,6 +28,7 @@ static bool succeeded(struct stream *stream, const char *call, nccl_result resul
 {
     if (result == NCCL_SUCCESS)
         return true;
+    ring_audit(&stream->ring); /* a late write may be the cause */
     if (!stream->may_fail)
         host_fail("%s: %s returned %d at step %" PRIu64, stream->name, call, result,
                   stream->finished);

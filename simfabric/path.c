@@ -33,7 +33,6 @@ static void add_end(struct ir_way *way, const struct sim_port *port, enum ir_dir
     way->loss = either(way->loss, own->loss);
     way->reorder = either(way->reorder, own->reorder);
     way->duplicate = either(way->duplicate, own->duplicate);
-    way->slowness = (uint32_t)ir_max(way->slowness, own->slowness);
     way->delay += own->delay;
 }
 
@@ -104,7 +103,7 @@ static void retry_stalled(struct sim_nic_state *nic)
     TAILQ_FOREACH_SAFE(piece, &nic->stalled, in_queue, next) {
         bool late = sim.profile.reports_errors && sim_chance(LATE_CHANCE);
         uint64_t arrival = sim.now + sim_flight_time() + (late ? some_time(LATEST) : 0);
-        sim.last_retry = ir_max(sim.last_retry, arrival);
+        sim.last_straggler = ir_max(sim.last_straggler, arrival);
         sim_at(arrival, sim_arrive, piece);
     }
     TAILQ_INIT(&nic->stalled);
@@ -139,5 +138,5 @@ bool sim_has_late_writes(void)
         for (size_t nic = 0; nic < sim.ranks[number].nic_count; nic++)
             if (sim_holds_live_write(&sim.ranks[number].nic_states[nic].stalled))
                 return true;
-    return sim.now < sim.last_retry || sim_connections_hold_live_write();
+    return sim.now < sim.last_straggler || sim_connections_hold_live_write();
 }

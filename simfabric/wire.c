@@ -70,9 +70,24 @@ uint64_t sim_flight_time(void)
 
 static uint64_t time_on_nic(const struct sim_piece *piece, size_t bytes)
 {
-    uint64_t slowness = sim_nic_of(piece->source)->slowness * ir_max(sim_way_of(piece).slowness, 1);
+    const struct sim_nic_state *nic = sim_nic_of(piece->source);
+    uint64_t slowness = nic->slowness * ir_max(nic->condition.ways[IR_OUTGOING].slowness, 1);
 
     return bytes * 8000 * slowness / sim.profile.mbps;
+}
+
+/* A NIC that is slow to receive has a queue of its own, and does not hold up the sender's NIC. */
+static uint64_t time_at_target(const struct sim_piece *piece)
+{
+    struct sim_nic_state *nic = piece->target ? sim_nic_of(piece->target) : NULL;
+    uint64_t slowness = nic ? nic->condition.ways[IR_INCOMING].slowness : 0;
+    uint64_t time = piece->length * 8000 * slowness / sim.profile.mbps;
+
+    if (!time || !piece->transfer)
+        return time;
+    nic->receiving_until = ir_max(nic->receiving_until, sim.now) + time;
+    sim.last_straggler = ir_max(sim.last_straggler, nic->receiving_until);
+    return nic->receiving_until - sim.now;
 }
 
 static void answer(struct sim_transfer *transfer)
@@ -223,6 +238,7 @@ static void fly(struct sim_piece *piece, const struct ir_way *way, uint64_t dela
         sim_free_piece(piece);
         return;
     }
+    delay += time_at_target(piece);
     delay += way->delay + (IR_BIT(losses) - 1) * RESEND_LATENCIES * sim.profile.latency;
     if (sim_fault_chance(way->reorder))
         delay += sim_random() % (REORDER_LATENCIES * sim.profile.latency + 1);

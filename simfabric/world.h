@@ -83,7 +83,7 @@ struct sim_port {
 struct sim_nic_state {
     bool cut, loses_writes;
     unsigned slowness;
-    uint64_t busy_until, bytes;
+    uint64_t busy_until, receiving_until, bytes;
     struct ir_condition condition;
     bool away;                 /* it will return with a new address */
     uint32_t addresses;        /* how often it has */
@@ -142,7 +142,7 @@ struct sim_world {
     const struct ir_script *script;
     uint64_t script_start;
     struct sim_backlog *backlogs; /* of the connections that are stuck */
-    uint64_t last_retry;          /* when all that mended NICs have let go will have arrived */
+    uint64_t last_straggler; /* when all that mended or slow NICs have let go will have arrived */
     sim_observer *observer;
     sim_tap *tap;
     void *tap_argument;
@@ -234,7 +234,7 @@ void sim_give_up_at(uint64_t time, struct sim_transfer *transfer);
 void sim_release_source(struct sim_transfer *transfer, const char *error);
 
 /* path.c */
-/* All that is wrong between two ports, in one direction. Either may be NULL. */
+/* What is wrong between two ports in one direction, slowness apart. Either may be NULL. */
 struct ir_way sim_way(const struct sim_port *from, const struct sim_port *to);
 struct ir_way sim_way_of(const struct sim_piece *piece);
 bool sim_fault_chance(uint32_t per_million);

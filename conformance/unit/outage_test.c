@@ -215,7 +215,7 @@ END_TEST
 START_TEST(a_slow_rail_stretches_a_write)
 {
     begin(ON_SIM_EFA, IR_OUT, IR_IN);
-    play("rail 0 slow 10000x");
+    play(_i ? "rail 0 slow 10000x incoming" : "rail 0 slow 10000x outgoing");
     ck_assert_int_eq(write_all(), IR_OK);
     run_until(790 * IR_US);
     ck_assert_uint_eq(target.events[IR_EVENT_LANDED], 0);
@@ -248,6 +248,6 @@ void add_outage_tests(TCase *tests)
     tcase_add_loop_test(tests, an_impairment_decides_how_many_packets_arrive, 0,
                         IR_COUNT(impairments));
     tcase_add_test(tests, reordering_lets_a_packet_be_overtaken);
-    tcase_add_test(tests, a_slow_rail_stretches_a_write);
+    tcase_add_loop_test(tests, a_slow_rail_stretches_a_write, 0, IR_DIRECTIONS);
     tcase_add_test(tests, an_alarm_waits_while_its_rank_is_paused);
 }

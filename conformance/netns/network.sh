@@ -150,6 +150,22 @@ stop_dropping() {
     drop_both_ways "$1" "$2" accept
 }
 
+refuse_crosswise_connections() {
+    local rail
+
+    on "$1" nft "add table ip walls
+        add chain ip walls input { type filter hook input priority 0; }"
+    for ((rail = 0; rail < rails; rail++)); do
+        on "$1" nft "add rule ip walls input ip daddr 10.0.$rail.0/24 ip saddr != 10.0.$rail.0/24" \
+            "tcp flags == syn reject with tcp reset"
+    done
+}
+
+connections_begun() {
+    # shellcheck disable=SC2016 # for awk
+    on "$1" awk '$1 == "Tcp:" { opens = $6 } END { print opens }' /proc/net/snmp
+}
+
 # received_bytes HOST RAIL: by the interface's own counter.
 received_bytes() {
     # shellcheck disable=SC2016 # for awk

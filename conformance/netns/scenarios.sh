@@ -141,6 +141,18 @@ scenario_new_address_at_listener() {
     returns_with_new_address b
 }
 
+# The address that is left meanwhile is one that the peer has no route to.
+scenario_secondary_address() {
+    cable 2
+    flowing ab
+    on b ip address add 192.168.77.1/32 dev veth0
+    on b ip address del "$(home_address b 0)/24" dev veth0
+    survives_without 0
+    sleep 1.5 # the plugin looks at addresses once a second
+    add_address b 0 "$(home_address b 0)"
+    rejoins 0
+}
+
 scenario_connect_without_address() {
     cable 2
     start_hosts
@@ -365,4 +377,35 @@ scenario_peer_stopped() {
     done
     at_most 0 a 'rail down'
     at_most 0 b 'rail down'
+}
+
+# Each sender tries new connections meanwhile, which pile up in front of a peer that is slow to call.
+scenario_many_senders_to_a_stopped_peer() {
+    local host stream all=(ab cb db eb fb gb)
+
+    switch 4 a b c d e f g
+    for host in a c d e f g; do start_host "$host" --nap 20000; done
+    start_host b --nap 999999
+    for stream in "${all[@]}"; do ask_both "$stream" size 16384; done
+    open_streams "${all[@]}"
+    for stream in "${all[@]}"; do await has_finished "$stream" 1; done
+    kill -STOP "${pid[b]}"
+    sleep 22
+    kill -CONT "${pid[b]}"
+}
+
+# A hiccup has every pair of rails tried, and here the crosswise ones are refused.
+scenario_isolated_rails() {
+    local host before
+
+    cable 4
+    for host in a b; do refuse_crosswise_connections "$host"; done
+    flowing ab
+    kill -STOP "${pid[b]}"
+    sleep 0.2
+    kill -CONT "${pid[b]}"
+    await_flow
+    before=$(connections_begun a)
+    sleep 2
+    (($(connections_begun a) - before < 200)) || fail "host a keeps trying to connect"
 }

@@ -98,7 +98,8 @@ static struct ir_hello *make_hello(struct packet *packet)
     fill_at_random(hello, sizeof(*hello));
     hello->rails = 1 + (uint32_t)draw_below(IR_MAX_RAILS);
     hello->lane %= IR_MAX_LANES;
-    hello->source.length = 1 + draw_below(IR_ADDRESS_MAX);
+    hello->via = IR_VIA_SPARE;
+    hello->spare.length = 1 + draw_below(IR_ADDRESS_MAX);
     hello->max_packet = 8192;
     hello->small_bytes %= 8000;
     for (unsigned rail = 0; rail < hello->rails; rail++)
@@ -202,7 +203,10 @@ START_TEST(hello_with_a_field_out_of_range_is_refused)
         hello->small_bytes = hello->max_packet;
         break;
     case 5:
-        hello->source.length = IR_ADDRESS_MAX + 1;
+        hello->spare.length = IR_ADDRESS_MAX + 1;
+        break;
+    case 6:
+        hello->via = IR_VIAS;
         break;
     default:
         hello->from_link = 0;
@@ -262,7 +266,7 @@ void add_wire_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, cut_padded_or_changed_packets_are_refused, 0, SEEDS);
     tcase_add_loop_test(tests, malformed_records_are_refused_even_with_a_true_checksum, 0, SEEDS);
-    tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 7);
+    tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 8);
     tcase_add_test(tests, only_a_refusal_may_be_of_another_version);
     tcase_add_loop_test(tests, any_flipped_bit_garbles_a_handle, 0, 4);
     tcase_add_test(tests, every_stripe_of_the_first_and_last_slots_survives_packing);

@@ -109,11 +109,13 @@ static ir_status post(struct ir_link *link, struct ir_lane *lane, struct ir_head
 
     header->to = link->peer_id ^ link->peer_token;
     header->lane = lane->number;
+    header->via = lane->via;
     header->receipt = channel->receipt;
     ir_wire_seal(&header->prefix, link->device->policy->wire_version, type, sum);
 
-    ir_status status = ir_lane_send(
-        link, lane, type == IR_PACKET_RECEIPT ? lane->back : lane->outward, header, length);
+    enum ir_route_kind route =
+        type == IR_PACKET_RECEIPT ? ir_route_back(channel->receipt_via) : ir_route_out(lane->via);
+    ir_status status = ir_lane_send(link, lane, route, header, length);
     if (!status)
         ir_channel_receipt_sent(channel);
     return status;
@@ -172,13 +174,15 @@ void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receip
         free_packet(link, &channel->outgoing, TAILQ_FIRST(&channel->outgoing));
     }
     channel->peer_holds = receipt->held;
+    channel->resends = 0;
     link->unanswered_since = 0;
     ir_link_heard(link, posted_at);
     if (channel->unposted)
         ir_link_dirty(link);
 }
 
-void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned lane)
+/* Returns whether there was anything. */
+static bool unpost(struct ir_link *link, uint64_t posted_before)
 {
     struct ir_channel *channel = &link->channel;
     struct ir_packet *packet;
@@ -188,22 +192,42 @@ void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned lane)
         uint64_t place = packet->header.sequence - channel->acknowledged;
         if (place >= IR_WINDOW)
             break;
-        if (packet->posted_at < probed_at && !(channel->peer_holds & IR_BIT(place))) {
+        if (packet->posted_at < posted_before && !(channel->peer_holds & IR_BIT(place))) {
             packet->posted_at = 0;
             stuck = true;
         }
     }
-    if (!stuck)
+    if (stuck) {
+        channel->unposted = TAILQ_FIRST(&channel->outgoing);
+        ir_link_dirty(link);
+    }
+    return stuck;
+}
+
+static unsigned nth_lane(uint64_t lanes, unsigned n)
+{
+    for (n %= (unsigned)__builtin_popcountll(lanes); n; n--)
+        lanes &= lanes - 1;
+    return (unsigned)__builtin_ctzll(lanes);
+}
+
+/* The first lane to answer may be one that loses large packets, so the others get their turns. */
+void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned answering_lane)
+{
+    struct ir_channel *channel = &link->channel;
+    uint64_t others = link->sets.answering & ~IR_BIT(answering_lane);
+
+    if (!unpost(link, probed_at))
         return;
-    channel->lane = lane;
-    channel->unposted = TAILQ_FIRST(&channel->outgoing);
-    ir_link_dirty(link);
+    channel->lane =
+        channel->resends % 2 && others ? nth_lane(others, channel->resends / 2) : answering_lane;
+    channel->resends++;
 }
 
 void ir_channel_move(struct ir_link *link, unsigned lane)
 {
     link->channel.lane = lane;
-    ir_channel_resend(link, IR_NEVER, lane);
+    unpost(link, IR_NEVER);
 }
 
 static void act_on(struct ir_link *link, const struct ir_header *header, size_t length)
@@ -291,6 +315,9 @@ void ir_on_header(struct ir_device *device, const struct ir_header *header, size
     if (header->prefix.type == IR_PACKET_RECORDS) {
         device->usual_rail = lane->local;
         link->channel.receipt_lane = lane->number;
+        link->channel.receipt_via = header->via && lane->routes[IR_ROUTE_BACK].address.length
+                                        ? IR_VIA_SPARE
+                                        : IR_VIA_CONTROL;
         on_records(link, header, length);
     } else if (header->prefix.type == IR_PACKET_FAREWELL) {
         ir_link_fail(link, IR_REMOTE, "has shut down");

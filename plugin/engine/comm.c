@@ -192,11 +192,15 @@ void ir_on_record(struct ir_link *link, const struct ir_record *record)
 
 void ir_on_link_lost(struct ir_link *link)
 {
+    struct ir_link *successor =
+        link->superseded ? ir_link_find(link->device, link->peer_token) : NULL;
     struct ir_comm *comm, *next;
 
     TAILQ_FOREACH_SAFE(comm, &link->comms, in_link, next) {
-        comm->retry = link->superseded && !comm->peer_id;
-        detach(comm, link->failure, &link->cause);
+        if (successor && !comm->peer_id)
+            ir_connect_again(comm, successor);
+        else
+            detach(comm, link->failure, &link->cause);
     }
 }
 

@@ -28,6 +28,14 @@ static void write_handle(const struct ir_listener *listener, void *out)
     memcpy(out, &handle, sizeof(handle));
 }
 
+/* A handle is good for long, so it must not name a port that broke while nobody was looking. */
+static void refresh_control_ports(struct ir_device *device)
+{
+    for (unsigned rail = 0; rail < device->rail_count; rail++)
+        device->rails[rail].replace_after = 0;
+    ir_progress_all(device);
+}
+
 ir_status ir_listen(struct ir_device *device, const void *owner, void *handle,
                     struct ir_listener **out, struct ir_cause *why)
 {
@@ -40,8 +48,10 @@ ir_status ir_listen(struct ir_device *device, const void *owner, void *handle,
 
     ir_lock(&device->lock);
     ir_status status = ir_ids_add(&device->listener_ids, listener, &listener->id, why);
-    if (!status)
+    if (!status) {
+        refresh_control_ports(device);
         write_handle(listener, handle);
+    }
     ir_unlock(&device->lock);
 
     if (status) {
@@ -104,7 +114,7 @@ ir_status ir_send_refusals(struct ir_link *link, struct ir_lane *lane)
                                      .listener = comm->listener,
                                      .from = device->engine->identity};
         ir_wire_seal(&refusal.prefix, device->policy->wire_version, IR_PACKET_REFUSAL, 0);
-        ir_status status = ir_lane_send(link, lane, lane->outward, &refusal, sizeof(refusal));
+        ir_status status = ir_lane_send(link, lane, IR_ROUTE_CONTROL, &refusal, sizeof(refusal));
         if (status)
             return status;
     }
@@ -149,6 +159,22 @@ static ir_status dial(struct ir_device *device, const struct ir_handle *handle,
     return IR_OK;
 }
 
+static void ask_listener(struct ir_comm *comm)
+{
+    comm->link->waiters++;
+    ir_channel_put_value(comm->link, IR_RECORD_CONNECT, comm->listener, comm->id);
+}
+
+/* Its timeout runs on, or a peer that cannot hear us could start it over for ever. */
+void ir_connect_again(struct ir_comm *comm, struct ir_link *successor)
+{
+    successor->silent_since = comm->link->silent_since;
+    TAILQ_REMOVE(&comm->link->comms, comm, in_link);
+    TAILQ_INSERT_TAIL(&successor->comms, comm, in_link);
+    comm->link = successor;
+    ask_listener(comm);
+}
+
 static ir_status start_connect(struct ir_device *device, const void *owner,
                                const struct ir_handle *handle, struct ir_comm **out,
                                struct ir_cause *why)
@@ -167,8 +193,7 @@ static ir_status start_connect(struct ir_device *device, const void *owner,
     if (status)
         return status;
     (*out)->listener = handle->listener;
-    link->waiters++;
-    ir_channel_put_value(link, IR_RECORD_CONNECT, handle->listener, (*out)->id);
+    ask_listener(*out);
     return IR_OK;
 }
 
@@ -202,7 +227,7 @@ static ir_status advance_connect(struct ir_device *device, const void *owner,
         handle->pending = comm->id;
         return IR_AGAIN;
     }
-    status = comm->retry ? IR_AGAIN : ir_comm_failure(comm, why);
+    status = ir_comm_failure(comm, why);
     ir_comm_free(comm);
     return status;
 }

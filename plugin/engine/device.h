@@ -46,7 +46,8 @@ struct ir_rail {
     uint64_t warm_until;    /* the control port is polled on every call until then */
     uint64_t replace_after; /* for a control port whose successor would not open */
     uint64_t spare_tried;   /* when a spare port was last opened, or would not be */
-    unsigned spare_users;   /* lanes */
+    unsigned spare_users;   /* lanes that ping from it */
+    unsigned spare_tenants; /* those of them that send their records from it */
     uint64_t quota;         /* of warnings */
     uint64_t landed;        /* stripes, ever */
     uint64_t bytes_sent, bytes_received;
@@ -100,6 +101,7 @@ struct ir_device {
     size_t flying; /* stripes admitted, on all links */
     bool draining; /* an out port is spent, so no more are admitted */
     struct ir_cached *cache;
+    bool refusal_told; /* of a registration; under memory_lock, as the cache is */
     char *trial_memory;
     struct ir_pool pools[IR_POOLS];
 };

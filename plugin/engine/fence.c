@@ -106,7 +106,7 @@ static void replace_control_port(struct ir_device *device, unsigned index)
         device->reopen_at = device->now;
     TAILQ_FOREACH(link, &device->links, in_all) {
         IR_EACH_BIT(i, ir_lanes_from(link, index))
-            link->lanes[i].outward_since = device->now;
+            link->lanes[i].new_since = device->now;
         ir_link_ping(link, link->sets.playing & ir_lanes_from(link, index));
         ir_link_probe(link);
     }

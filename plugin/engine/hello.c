@@ -47,78 +47,100 @@ static ir_status send_hello(struct ir_link *link, struct ir_lane *lane, enum ir_
     return ir_lane_send(link, lane, route, hello, sizeof(*hello));
 }
 
-static ir_status send_ping(struct ir_link *link, struct ir_lane *lane)
+static ir_status send_ping(struct ir_link *link, struct ir_lane *lane, enum ir_via via)
 {
-    if (link->device->now < lane->routes[lane->outward].backoff.until)
+    if (link->device->now < lane->routes[ir_route_out(via)].backoff.until)
         return IR_AGAIN;
     if (link->peer_version != link->device->policy->wire_version)
         return ir_send_refusals(link, lane);
 
     struct ir_hello hello = describe_link(link, lane);
+    hello.via = via;
     hello.ping = link->device->now;
     hello.slot = ir_stall_question(link);
-    hello.source = ir_port_address(link->device, lane->local, lane->outward);
-    return send_hello(link, lane, lane->outward, &hello);
+    hello.spare = ir_port_address(link->device, lane->local, IR_SPARE);
+
+    ir_status status = send_hello(link, lane, ir_route_out(via), &hello);
+    if (!status && via == IR_VIA_CONTROL)
+        lane->last_ping = hello.ping;
+    return status;
 }
 
 /* An answer that is long refused is dropped: the peer will ask again if it is there. */
-static bool settle_pong(struct ir_link *link, struct ir_lane *lane)
+static bool settle_pong(struct ir_link *link, struct ir_lane *lane, enum ir_via via)
 {
     const struct ir_device *device = link->device;
+    const struct ir_question *question = &lane->questions[via];
     struct ir_hello hello = describe_link(link, lane);
 
-    hello.pong = lane->peer_ping;
-    hello.slot = lane->peer_question;
+    hello.via = via;
+    hello.pong = question->ping;
+    hello.slot = question->slot;
     hello.stripes = ir_inbound_stripes(link, hello.slot);
 
-    ir_status status = send_hello(link, lane, lane->back, &hello);
+    ir_status status = send_hello(link, lane, ir_route_back(via), &hello);
     if (!status)
         ir_channel_receipt_sent(&link->channel);
-    return status != IR_AGAIN || device->now - lane->pinged_at >= device->policy->stuck_after;
+    return status != IR_AGAIN || device->now - question->heard_at >= device->policy->stuck_after;
 }
 
 /* As against a path that is down, which may be mended. */
 static bool is_hopeless(const struct ir_link *link, const struct ir_lane *lane, ir_status status)
 {
-    return status != IR_FABRIC || (link->device->rails[lane->local].ports[lane->outward] &&
-                                   !lane->routes[lane->outward].peer);
+    return status != IR_FABRIC || (link->device->rails[lane->local].ports[IR_CONTROL] &&
+                                   !lane->routes[IR_ROUTE_CONTROL].peer);
 }
 
-static void flush_pings(struct ir_link *link)
+/* A first contact that no lane can even post is not worth waiting out. */
+static void note_hopeless(struct ir_link *link, uint64_t hopeless, ir_status failure)
 {
-    uint64_t owed = link->sets.pings_owed, hopeless = 0, addressed = 0;
-    ir_status failure = IR_OK;
+    IR_EACH_BIT(i, link->sets.straight & ~hopeless)
+        if (link->lanes[i].routes[IR_ROUTE_CONTROL].address.length)
+            return;
+    if (++link->failed_contacts == CONTACT_TRIES)
+        ir_link_fail(link, failure, "cannot be reached");
+}
 
-    IR_EACH_BIT(i, owed) {
-        ir_status status = send_ping(link, &link->lanes[i]);
-        if (status != IR_AGAIN)
-            link->sets.pings_owed &= ~IR_BIT(i);
-        if (status > IR_AGAIN && is_hopeless(link, &link->lanes[i], status)) {
+/* Returns whether any is left that should not have long to wait. */
+static bool flush_pings(struct ir_link *link, enum ir_via via)
+{
+    uint64_t hopeless = 0;
+    ir_status failure = IR_OK;
+    bool pressing = false;
+
+    IR_EACH_BIT(i, link->sets.pings_owed[via]) {
+        struct ir_lane *lane = &link->lanes[i];
+        ir_status status = send_ping(link, lane, via);
+        if (status == IR_AGAIN) {
+            pressing |= link->sets.answering & IR_BIT(i) && via == lane->via;
+            continue;
+        }
+        link->sets.pings_owed[via] &= ~IR_BIT(i);
+        if (status && via == IR_VIA_CONTROL && is_hopeless(link, lane, status)) {
             hopeless |= IR_BIT(i);
             failure = status;
         }
     }
-    if (link->peer_id || !hopeless)
-        return;
-    /* A first contact that no lane can even post is not worth waiting out. */
-    IR_EACH_BIT(i, link->sets.straight)
-        if (link->lanes[i].routes[IR_ROUTE_CONTROL].address.length)
-            addressed |= IR_BIT(i);
-    if (!(addressed & ~hopeless) && ++link->failed_contacts == CONTACT_TRIES)
-        ir_link_fail(link, failure, "cannot be reached");
+    if (hopeless && !link->peer_id)
+        note_hopeless(link, hopeless, failure);
+    return pressing;
 }
 
 /* A lane that may be down can refuse for hours, so its pings are left to the link's timer. */
 bool ir_hello_flush(struct ir_link *link)
 {
     struct ir_lane_sets *sets = &link->sets;
+    bool settled = true;
 
-    IR_EACH_BIT(i, sets->pongs_owed)
-        if (settle_pong(link, &link->lanes[i]))
-            sets->pongs_owed &= ~IR_BIT(i);
-    if (sets->pings_owed)
-        flush_pings(link);
-    return !sets->pongs_owed && !(sets->pings_owed & sets->answering);
+    for (enum ir_via via = 0; via < IR_VIAS; via++) {
+        IR_EACH_BIT(i, sets->pongs_owed[via])
+            if (settle_pong(link, &link->lanes[i], via))
+                sets->pongs_owed[via] &= ~IR_BIT(i);
+        if (sets->pings_owed[via] && flush_pings(link, via))
+            settled = false;
+        settled &= !sets->pongs_owed[via];
+    }
+    return settled;
 }
 
 static void set_control(struct ir_link *link, unsigned rail, const struct ir_address *address)
@@ -129,7 +151,7 @@ static void set_control(struct ir_link *link, unsigned rail, const struct ir_add
             continue;
         ir_lane_set_address(link, lane, IR_ROUTE_CONTROL, address);
         ir_lane_set_address(link, lane, IR_ROUTE_SPARE, address);
-        lane->outward_since = link->device->now;
+        lane->new_since = link->device->now;
         if (link->established)
             ir_link_ping(link, IR_BIT(i) & link->sets.playing);
     }
@@ -233,18 +255,15 @@ void ir_link_establish(struct ir_link *link, const struct ir_lane *lane)
 
 static void owe_pong(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *ping)
 {
-    if (ping->ping < lane->peer_ping) /* overtaken, and perhaps from a port that is gone */
+    struct ir_question *question = &lane->questions[ping->via];
+
+    if (ping->ping < question->ping) /* overtaken, and perhaps from a port that is gone */
         return;
     link->idle_since = 0; /* its connect may be on its way */
-    lane->peer_ping = ping->ping;
-    lane->peer_question = ping->slot;
-    lane->pinged_at = link->device->now;
-    lane->back = IR_ROUTE_CONTROL;
-    if (!ir_same_address(&ping->source, &lane->routes[IR_ROUTE_CONTROL].address)) {
-        ir_lane_set_address(link, lane, IR_ROUTE_BACK, &ping->source);
-        lane->back = IR_ROUTE_BACK;
-    }
-    link->sets.pongs_owed |= IR_BIT(lane->number);
+    *question = (struct ir_question){ping->ping, ping->slot, link->device->now};
+    if (ping->via == IR_VIA_SPARE)
+        ir_lane_set_address(link, lane, IR_ROUTE_BACK, &ping->spare);
+    link->sets.pongs_owed[ping->via] |= IR_BIT(lane->number);
     ir_link_dirty(link);
 }
 

@@ -96,13 +96,19 @@ void ir_backoff_note(struct ir_backoff *backoff, const struct ir_device *device,
     }
 }
 
+static bool may_refuse_for_long(const struct ir_link *link, const struct ir_lane *lane,
+                                enum ir_route_kind kind)
+{
+    return kind != IR_ROUTE_BACK &&
+           (link->sets.mute & IR_BIT(lane->number) || kind != ir_route_out(lane->via));
+}
+
 ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
                        const void *packet, size_t length)
 {
     struct ir_device *device = link->device;
     struct ir_rail *rail = &device->rails[lane->local];
     struct ir_backoff *backoff = &lane->routes[kind].backoff;
-    bool mute = kind == lane->outward && link->sets.mute & IR_BIT(lane->number);
     struct ir_peer *peer = NULL;
     struct ir_cause why;
 
@@ -115,7 +121,8 @@ ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route
             ir_lane_complain(link, lane, why.text);
     }
     ir_backoff_note(backoff, device, status,
-                    mute ? device->policy->search_after : device->policy->retry_period);
+                    may_refuse_for_long(link, lane, kind) ? device->policy->search_after
+                                                          : device->policy->retry_period);
     rail->warm_until = device->now + device->policy->warm_period;
     if (!status)
         rail->bytes_sent += length;

@@ -25,10 +25,26 @@ enum ir_route_kind {
     IR_ROUTES,
 };
 
+static inline enum ir_route_kind ir_route_out(enum ir_via via)
+{
+    return via == IR_VIA_SPARE ? IR_ROUTE_SPARE : IR_ROUTE_CONTROL;
+}
+
+static inline enum ir_route_kind ir_route_back(enum ir_via via)
+{
+    return via == IR_VIA_SPARE ? IR_ROUTE_BACK : IR_ROUTE_CONTROL;
+}
+
 struct ir_route {
     struct ir_peer *peer; /* inserted on demand; gone when the port closes */
     struct ir_backoff backoff;
     struct ir_address address;
+};
+
+/* The peer's latest ping by one way. */
+struct ir_question {
+    uint64_t ping, slot;
+    uint64_t heard_at;
 };
 
 /* A lane's way back into use. See trial.c. */
@@ -36,7 +52,9 @@ struct ir_trial {
     uint64_t due;            /* of the next */
     uint64_t since;          /* of the one under way, or 0 */
     uint64_t hold;           /* between a failure and the next trial */
-    struct ir_window window; /* to write to; its epoch is 0 unless that is owed */
+    struct ir_window window; /* to write to; its epoch is 0 until the peer has offered it */
+    bool written;
+    bool needed; /* the lane is down for its writes, so answers alone prove nothing */
 };
 
 /* What users have been told of a lane. See report.c. */
@@ -53,13 +71,13 @@ struct ir_report {
 struct ir_lane {
     unsigned number, local, remote;
     struct ir_route routes[IR_ROUTES];
-    enum ir_route_kind outward; /* of our own packets: control, or spare */
-    enum ir_route_kind back;    /* of answers: the way that the last ping came */
-    uint64_t outward_since;     /* when its port was new to this lane */
+    enum ir_via via;    /* of our own records */
+    uint64_t new_since; /* when the control port at either end was new to it */
 
-    uint64_t asked_at; /* the first ping since its last answer, or 0 */
+    uint64_t asked_at;  /* the first ping since its last answer, or 0 */
+    uint64_t last_ping; /* from the control port */
     uint64_t last_pong;
-    uint64_t peer_ping, peer_question, pinged_at; /* the latest, to be answered */
+    struct ir_question questions[IR_VIAS];
     struct ir_watch silence, failure;
     unsigned attempts; /* fences that it has caused since it last landed a stripe */
     struct ir_trial trial;
@@ -83,8 +101,9 @@ struct ir_lane_sets {
     uint64_t trusted;   /* answering, and fit for writes: "up" */
     uint64_t mute;      /* found not to answer; a crosswise lane may merely be untried */
 
-    uint64_t asked; /* with asked_at set */
-    uint64_t pings_owed, pongs_owed;
+    uint64_t asked;   /* with asked_at set */
+    uint64_t doubled; /* pinged from the spare port as well */
+    uint64_t pings_owed[IR_VIAS], pongs_owed[IR_VIAS];
     uint64_t erring;       /* a write has failed since the last round of probes */
     uint64_t blemished;    /* with attempts or failures to forget, once they land a stripe */
     uint64_t fed;          /* that the peer has announced an out port for */
@@ -92,10 +111,10 @@ struct ir_lane_sets {
     uint64_t peer_mute;    /* by its own numbers */
 };
 
-/* Whether it has yet to answer by the port that it sends from now. */
+/* Whether it has yet to answer between the control ports that it has now. */
 static inline bool ir_lane_is_cold(const struct ir_lane *lane)
 {
-    return lane->last_pong < lane->outward_since;
+    return lane->last_pong < lane->new_since;
 }
 
 struct ir_link;
@@ -132,18 +151,22 @@ void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record
 void ir_lanes_init(struct ir_link *link);
 /* Must follow any of the next three. */
 void ir_lanes_pair(struct ir_link *link);
-/* Takes it out of use, and has its writes fenced. `reason` is a constant; see report.c for `grace`.
- */
+/* For a lane whose writes do not land. `reason` is a constant; see report.c for `grace`. */
 void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason,
                       uint64_t grace);
+/* For one that does not answer. */
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane);
 void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason);
 void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
 
 /* spare.c */
-/* Moves the lane's packets to a spare port that is no older than `age`. */
+/* Has the lane's pings go over a new connection too, if its last is older than `age`. */
 void ir_lane_reconnect(struct ir_link *link, struct ir_lane *lane, uint64_t age);
-void ir_lane_leave_spare(struct ir_link *link, struct ir_lane *lane);
+void ir_lane_set_via(struct ir_link *link, struct ir_lane *lane, enum ir_via via);
+/* For an answer: chooses the way of the lane's records. */
+void ir_lane_follow_answer(struct ir_link *link, struct ir_lane *lane,
+                           const struct ir_hello *answer);
+void ir_lanes_leave_spare(struct ir_link *link, uint64_t lanes);
 void ir_close_spare(struct ir_device *device, unsigned rail);
 
 /* trial.c. The first returns whether the peer is still waiting for something. */

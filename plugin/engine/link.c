@@ -125,11 +125,10 @@ void ir_link_free(struct ir_link *link)
     ir_on_link_lost(link);
     ir_writes_forget_link(link);
     ir_channel_clear(link);
-    for (unsigned i = 0; i < link->lane_count; i++) {
+    for (unsigned i = 0; i < link->lane_count; i++)
         for (int kind = 0; kind < IR_ROUTES; kind++)
             ir_lane_drop_route(link, &link->lanes[i], kind);
-        ir_lane_leave_spare(link, &link->lanes[i]);
-    }
+    ir_lanes_leave_spare(link, link->sets.doubled);
 
     IR_DELIST(&device->dirty_links, link, in_dirty);
     IR_DELIST(&device->timed_links, link, in_timed);

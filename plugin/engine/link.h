@@ -31,12 +31,14 @@ struct ir_channel {
     uint64_t acknowledged; /* the first that is not */
     uint64_t peer_holds;   /* bit i: packet acknowledged + i */
     unsigned lane;
+    unsigned resends; /* since anything was acknowledged */
 
     struct ir_packets held; /* came before their turn */
     struct ir_receipt receipt;
     unsigned unreceipted;  /* packets since the last receipt */
     uint64_t receipt_due;  /* or 0 */
     unsigned receipt_lane; /* that the last records came on */
+    enum ir_via receipt_via;
 };
 
 static inline void ir_channel_receipt_sent(struct ir_channel *channel)
@@ -59,7 +61,7 @@ struct ir_stall {
     uint64_t age; /* how long writes have been owed with no progress */
     uint64_t last_tick;
     uint64_t futile, last_loss; /* the same, from one fenced attempt to the next */
-    uint64_t overtaker; /* the first post of the latest transfer that has been filled */
+    uint64_t overtaker;         /* the first post of the latest transfer that has been filled */
     struct ir_watch short_watch, long_watch;
     unsigned attempts;
 };
@@ -71,7 +73,7 @@ struct ir_link {
     uint64_t id, serial;
 
     uint64_t peer_token, peer_id, peer_serial, peer_first_count, peer_roster;
-    uint64_t roster_seen; /* ours, by the peer */
+    uint64_t roster_seen;      /* ours, by the peer */
     uint16_t addresses_roster; /* that its control addresses came from, by a hello or a handle */
     struct ir_identity peer;
     unsigned peer_rails;
@@ -178,8 +180,7 @@ void ir_on_hello(struct ir_device *device, const struct ir_hello *hello);
 void ir_channel_init(struct ir_channel *channel, uint64_t first_count);
 void ir_channel_clear(struct ir_link *link);
 bool ir_channel_holds_precious(const struct ir_link *link);
-/* Returns the sequence number of the packet that carries it. Running out of memory fails the link.
- */
+/* Returns the sequence number of its packet. Running out of memory fails the link. */
 uint64_t ir_channel_put(struct ir_link *link, const struct ir_record *record, const void *payload);
 void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64_t subject,
                           uint64_t value);
@@ -187,9 +188,9 @@ void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64
 bool ir_channel_flush(struct ir_link *link);
 void ir_channel_say_farewell(struct ir_link *link);
 void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receipt);
-/* Whatever was posted before `probed_at`, and has not arrived, is posted again on `lane`. */
-void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned lane);
-/* The same for all that has been posted. */
+/* Whatever was posted before `probed_at`, and has not arrived, is posted again. */
+void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned answering_lane);
+/* Posts again, on that lane, all that has not arrived. */
 void ir_channel_move(struct ir_link *link, unsigned lane);
 void ir_on_header(struct ir_device *device, const struct ir_header *header, size_t length);
 

@@ -76,24 +76,40 @@ static void note_failures(struct ir_device *device, struct ir_cached *cached, un
     ir_unlock(&device->lock);
 }
 
-/* A NIC that has failed may be mended, so that is left to the peer timeout. A limit is not. */
-static bool is_error(const struct ir_device *device, const struct ir_cached *cached, unsigned rail,
-                     ir_status status)
-{
-    return status && (status != IR_FABRIC || device->rails[rail].ports[cached->range.role]);
-}
-
-static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
-                                struct ir_cause *why)
+/* Returns the rails on which it failed, with the gravest failure in `error` and `why`. */
+static unsigned register_on(struct ir_device *device, struct ir_cached *cached, unsigned rails,
+                            ir_status *error, struct ir_cause *why)
 {
     unsigned failed = 0;
 
-    for (unsigned rail = 0; rail < device->rail_count; rail++) {
-        ir_status status = ensure_region(device, cached, rail, why);
-        if (is_error(device, cached, rail, status))
-            return status;
+    IR_EACH_BIT(rail, rails) {
+        struct ir_cause its_cause;
+        ir_status status = ensure_region(device, cached, rail, &its_cause);
         failed |= (status != IR_OK) << rail;
+        /* A NIC on which no port opens may be mended, so that is left to the peer timeout. */
+        if (!status || (status == IR_FABRIC && !device->rails[rail].ports[cached->range.role]))
+            continue;
+        if (!*error || status != IR_FABRIC) {
+            *error = status;
+            *why = its_cause;
+        }
     }
+    return failed;
+}
+
+/* A NIC that refuses may have failed, and the others will do. A limit is the user's to raise. */
+static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
+                                struct ir_cause *why)
+{
+    unsigned all = (unsigned)ir_first_bits(device->rail_count);
+    ir_status error = IR_OK;
+    unsigned failed = register_on(device, cached, all, &error, why);
+
+    if (error && (error != IR_FABRIC || failed == all))
+        return error;
+    if (error && !device->refusal_told)
+        ir_warn(device->engine->log, "%s; using the other rails meanwhile", why->text);
+    device->refusal_told = error;
     note_failures(device, cached, failed);
     return IR_OK;
 }
@@ -141,21 +157,13 @@ static unsigned rails_not_worth_a_try(struct ir_device *device, const struct ir_
 
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why)
 {
-    uint64_t all = ir_first_bits(device->rail_count);
+    unsigned all = (unsigned)ir_first_bits(device->rail_count);
     unsigned failed = rails_not_worth_a_try(device, cached);
-    ir_status failure = IR_OK;
+    ir_status error = IR_OK;
 
-    IR_EACH_BIT(rail, all & ~failed) {
-        struct ir_cause its_cause;
-        ir_status status = ensure_region(device, cached, rail, &its_cause);
-        failed |= (status != IR_OK) << rail;
-        if (is_error(device, cached, rail, status)) {
-            failure = status;
-            *why = its_cause;
-        }
-    }
+    failed |= register_on(device, cached, all & ~failed, &error, why);
     note_failures(device, cached, failed);
-    return failed == all ? failure : IR_OK;
+    return failed == all ? error : IR_OK;
 }
 
 void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role role)

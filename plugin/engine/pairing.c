@@ -14,7 +14,7 @@ void ir_lanes_init(struct ir_link *link)
         link->lanes[i] = (struct ir_lane){.number = i,
                                           .local = i / link->peer_rails,
                                           .remote = i % link->peer_rails,
-                                          .outward_since = device->now};
+                                          .new_since = device->now};
     link->width = ir_max(device->rail_count, link->peer_rails);
     for (unsigned i = 0; i < link->width; i++)
         sets->straight |= IR_BIT(i % device->rail_count * link->peer_rails + i % link->peer_rails);
@@ -69,8 +69,8 @@ void ir_lanes_pair(struct ir_link *link)
     ir_link_time(link);
 }
 
-void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason,
-                      uint64_t grace)
+static void take_out_of_use(struct ir_link *link, struct ir_lane *lane, const char *reason,
+                            uint64_t grace)
 {
     uint64_t bit = IR_BIT(lane->number);
 
@@ -88,22 +88,32 @@ void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *re
     }
 }
 
+void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *reason,
+                      uint64_t grace)
+{
+    take_out_of_use(link, lane, reason, grace);
+    lane->trial.needed = true;
+}
+
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane)
 {
     bool certain = link->complainant == lane && link->complained_at >= lane->asked_at;
 
-    ir_lane_distrust(link, lane, "it answers no probe, while another rail does",
-                     certain ? 0 : link->device->policy->mute_grace);
+    take_out_of_use(link, lane, "it answers no probe, while another rail does",
+                    certain ? 0 : link->device->policy->mute_grace);
     link->sets.answering &= ~IR_BIT(lane->number);
     link->sets.mute |= IR_BIT(lane->number);
     lane->silence.owed = 0;
+    ir_lane_set_via(link, lane, IR_VIA_CONTROL);
 }
 
 void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason)
 {
     link->sets.trusted |= IR_BIT(lane->number);
-    lane->trial.since = lane->trial.window.epoch = 0;
+    lane->trial.since = 0;
+    lane->trial.needed = false;
     lane->failure.owed = 0;
+    ir_writes_write_off(link, lane);
     ir_schedule_rejoined(&link->schedule, lane->number);
     ir_report_up(link, lane, reason);
     if (link->complainant == lane && !link->failure) {

@@ -20,15 +20,16 @@ void ir_link_ping(struct ir_link *link, uint64_t lanes)
         if (!link->lanes[i].asked_at)
             link->lanes[i].asked_at = link->device->now;
         if (link->lanes[i].routes[IR_ROUTE_CONTROL].address.length)
-            link->sets.pings_owed |= IR_BIT(i);
+            link->sets.pings_owed[IR_VIA_CONTROL] |= IR_BIT(i);
     }
+    link->sets.pings_owed[IR_VIA_SPARE] |= lanes & link->sets.doubled;
     link->sets.asked |= lanes;
     ir_link_dirty(link);
     ir_link_time(link);
 }
 
-/* For lanes that are pinged again every `period`. */
-static void ping_afresh(struct ir_link *link, uint64_t lanes, uint64_t period)
+/* A connection that has brought no answer within `age` may be stuck. */
+static void ping_afresh(struct ir_link *link, uint64_t lanes, uint64_t age)
 {
     const struct ir_device *device = link->device;
 
@@ -37,7 +38,9 @@ static void ping_afresh(struct ir_link *link, uint64_t lanes, uint64_t period)
         if (lane->routes[IR_ROUTE_CONTROL].address.length &&
             (link->sets.mute & IR_BIT(i) ||
              device->now - lane->asked_at >= device->policy->stuck_after))
-            ir_lane_reconnect(link, lane, ir_max(period, device->policy->search_after) / 2);
+            ir_lane_reconnect(
+                link, lane,
+                ir_clamp(age, device->policy->search_after / 2, device->policy->search_period));
     }
     ir_link_ping(link, lanes);
 }
@@ -104,9 +107,19 @@ static void search(struct ir_link *link, uint64_t lanes)
                                policy->search_period);
 
     if (link->next_search)
-        ping_afresh(link, lanes, period);
+        ping_afresh(link, lanes, period / 2);
     link->next_search =
         device->now + period - device->ops->random(device->fabric) % (period / 4 + 1);
+}
+
+/* Where rails are kept apart, each try of a crosswise lane is a connection that is refused. */
+static void stop_asking(struct ir_link *link, uint64_t lanes)
+{
+    IR_EACH_BIT(i, lanes & link->sets.asked)
+        link->lanes[i].asked_at = 0;
+    link->sets.asked &= ~lanes;
+    link->sets.pings_owed[IR_VIA_CONTROL] &= ~lanes;
+    ir_lanes_leave_spare(link, lanes);
 }
 
 bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered)
@@ -114,18 +127,21 @@ bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered)
     struct ir_lane_sets *sets = &link->sets;
     uint64_t now = link->device->now;
     uint64_t period = probe_period(link, waiting, unanswered);
-    uint64_t missing = TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & ~sets->trusted;
+    uint64_t missing =
+        TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & (~sets->trusted | sets->doubled);
 
     if (now - link->last_probe >= period) {
         link->scouting |= must_scout(link);
         ping_afresh(link,
                     link->scouting ? ir_first_bits(link->lane_count) : sets->playing & ~sets->mute,
-                    period);
+                    ir_max(period, link->deaf_since ? (now - link->deaf_since) / 2 : 0) / 2);
         note_probe(link);
     }
     if (missing && now >= link->next_search)
         search(link, missing);
-    if (sets->pings_owed)
+    if (link->established && !link->scouting)
+        stop_asking(link, ~sets->playing);
+    if (sets->pings_owed[IR_VIA_CONTROL] | sets->pings_owed[IR_VIA_SPARE])
         ir_link_dirty(link);
     return missing || period != IR_NEVER;
 }
@@ -175,8 +191,9 @@ static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t e
         return;
     }
     /* A new port is no excuse for a lane that was silent before it. */
-    if (ir_lane_is_cold(lane) && lane->outward_since < lane->asked_at + policy->probe_after)
-        deadline = ir_max(deadline, ir_min(FIRST_CONTACT_TRIPS * policy->mute_after, policy->longest_watch));
+    if (ir_lane_is_cold(lane) && lane->new_since < lane->asked_at + policy->probe_after)
+        deadline = ir_max(deadline,
+                          ir_min(FIRST_CONTACT_TRIPS * policy->mute_after, policy->longest_watch));
     if (ir_watch_count(&lane->silence, ir_min(elapsed, now - lane->asked_at), deadline))
         ir_lane_condemn(link, lane);
 }
@@ -185,7 +202,8 @@ static void judge_errors(struct ir_link *link, uint64_t elapsed)
 {
     IR_EACH_BIT(i, link->sets.erring & link->sets.trusted)
         if (ir_watch_count(&link->lanes[i].failure, elapsed, link->device->policy->stall_after))
-            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused", link->device->policy->patience);
+            ir_lane_distrust(link, &link->lanes[i], "its writes keep failing or being refused",
+                             link->device->policy->patience);
     link->sets.blemished |= link->sets.erring;
     link->sets.erring = 0;
 }
@@ -210,7 +228,10 @@ void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_he
     const struct ir_lane_sets before = link->sets;
     bool first = answer->pong > link->last_pong;
 
-    if (answer->pong <= lane->last_pong || answer->pong > link->device->now)
+    if (answer->pong > link->device->now)
+        return;
+    ir_lane_follow_answer(link, lane, answer);
+    if (answer->pong <= lane->last_pong)
         return;
     note_answer(link, lane, answer->pong);
     if (first) {

@@ -154,10 +154,10 @@ static bool short_watch_ends(struct ir_link *link, uint64_t blamed, uint64_t ela
 static bool long_watch_ends(struct ir_link *link, uint64_t elapsed)
 {
     struct ir_stall *stall = &link->stall;
-    uint64_t deadline =
-        ir_watch_deadline(&stall->long_watch, link->device->policy->patience, stall->attempts);
+    const struct ir_policy *policy = link->device->policy;
+    uint64_t deadline = ir_watch_deadline(&stall->long_watch, policy->patience, stall->attempts);
 
-    if (!ir_watch_count(&stall->long_watch, elapsed, deadline))
+    if (!ir_watch_count(&stall->long_watch, elapsed, ir_min(deadline, policy->peer_timeout / 4)))
         return false;
     stall->attempts++;
     return true;
@@ -186,6 +186,7 @@ void ir_stall_judge(struct ir_link *link, uint64_t elapsed, struct ir_landings l
         ir_watch_progress(&stall->short_watch, link->device->now);
         blame(link, blamed, link->device->policy->patience); /* time enough for a trial */
     } else if (long_watch_ends(link, elapsed)) {
-        blame(link, blamed, 0);
+        bool congested = is_congested(link, blamed, landings, link->device->now - elapsed);
+        blame(link, blamed, congested ? link->device->policy->patience : 0);
     }
 }

@@ -42,7 +42,7 @@ struct ir_outbound {
 struct ir_write {
     TAILQ_ENTRY(ir_write) in_rail;
     struct ir_memory *memory;     /* NULL for a trial, as are the next two */
-    struct ir_link *link;         /* NULL once that is gone */
+    struct ir_link *link;         /* NULL once that is gone, or has written it off */
     struct ir_outbound *outbound; /* NULL once that has ended */
     uint64_t epoch;               /* of the in port that it goes to */
     struct ir_posting posting;
@@ -97,10 +97,12 @@ bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes
 void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write *write,
                        const char *error);
 /*
- * Whether the out port is keeping writes whose fate is long settled, or a silent peer's while it
+ * Whether the out port is keeping writes whose fate is long settled, or a silent lane's while it
  * refuses others. A provider may keep one for ever, and its queue is only so long.
  */
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail);
+/* Settled writes that the provider still keeps no longer count as the lane's queue. */
+void ir_writes_write_off(struct ir_link *link, const struct ir_lane *lane);
 void ir_writes_forget_outbound(struct ir_outbound *outbound);
 void ir_writes_forget_link(struct ir_link *link);
 void ir_writes_forget_rail(struct ir_device *device, unsigned rail);

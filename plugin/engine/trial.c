@@ -5,7 +5,7 @@
  * Nothing depends on what such a write holds or when it lands, so it needs no fence.
  *
  * A data port that is closed has no traffic to protect and no connection that could be stuck. So
- * there is no trial unless both are open.
+ * there is no trial unless both are open. A lane that is down for its writes waits until they are.
  */
 #include <stdlib.h>
 
@@ -15,8 +15,6 @@ enum {
     TRIAL_PAGE = 64 << 10,  /* the largest page size: what is pinned must share no page */
     TRIAL_BYTES = 16 << 10, /* more than a jumbo frame */
 };
-
-static const char answers_again[] = "it answers probes again";
 
 static char *trial_page(const struct ir_device *device)
 {
@@ -73,6 +71,14 @@ static void pass(struct ir_link *link, struct ir_lane *lane, const char *reason)
     ir_lanes_pair(link);
 }
 
+static void waive_trial(struct ir_link *link, struct ir_lane *lane)
+{
+    if (lane->trial.needed)
+        ir_trial_postpone(link, lane);
+    else
+        pass(link, lane, "it answers probes again");
+}
+
 static void write_trial(struct ir_link *link, struct ir_lane *lane)
 {
     struct ir_device *device = link->device;
@@ -85,18 +91,17 @@ static void write_trial(struct ir_link *link, struct ir_lane *lane)
     };
 
     if (!ir_lane_is_agreed(link, lane, window->epoch)) { /* a port has changed: start over */
-        lane->trial.since = window->epoch = 0;
+        lane->trial.since = 0;
         lane->trial.due = device->now + device->policy->search_after;
         return;
     }
     ir_status status = trial_region(device, lane->local, IR_OUT, &rma.region);
     if (status > IR_AGAIN)
-        pass(link, lane, answers_again);
+        waive_trial(link, lane);
     if (status)
         return;
     rma.local = trial_page(device);
-    if (ir_write_post(link, lane, &rma))
-        window->epoch = 0;
+    lane->trial.written = ir_write_post(link, lane, &rma);
 }
 
 /* The hold grows for a lane that keeps failing, so that one that flaps costs few stalls. */
@@ -109,16 +114,18 @@ void ir_trial_postpone(struct ir_link *link, struct ir_lane *lane)
 
     trial->hold = ir_clamp(relapse ? 2 * trial->hold : 0, policy->hold, policy->longest_hold);
     trial->due = now + trial->hold;
-    trial->since = trial->window.epoch = 0;
+    trial->since = 0;
 }
 
 static void start_trial(struct ir_link *link, struct ir_lane *lane)
 {
     if (!link->writes || !link->device->rails[lane->local].ports[IR_OUT]) {
-        pass(link, lane, answers_again);
+        waive_trial(link, lane);
         return;
     }
     lane->trial.since = lane->trial.due = link->device->now;
+    lane->trial.window.epoch = 0;
+    lane->trial.written = false;
     ir_lanes_announce(link, IR_OUT);
     ir_channel_put_value(link, IR_RECORD_TRIAL_WANTED, lane->number, 0);
 }
@@ -134,7 +141,7 @@ static void fail_trial(struct ir_link *link, struct ir_lane *lane)
         return;
     }
     if (link->device->fabric->caps.connections)
-        ir_lane_ask_fence(link, lane, lane->peer_in);
+        ir_lane_ask_fence(link, lane, lane->trial.window.epoch);
     ir_trial_postpone(link, lane);
 }
 
@@ -156,7 +163,7 @@ static void advance_trial(struct ir_link *link, struct ir_lane *lane)
             ir_link_ping(link, IR_BIT(lane->number));
     } else if (now - trial->since >= link->device->policy->patience && !link->deaf_since) {
         fail_trial(link, lane);
-    } else if (trial->window.epoch) {
+    } else if (trial->window.epoch && !trial->written) {
         write_trial(link, lane);
     }
 }
@@ -183,9 +190,10 @@ void ir_trial_on_record(struct ir_link *link, struct ir_lane *lane, const struct
     } else if (record->type == IR_RECORD_TRIAL_LANDED) {
         pass(link, lane, "it answers probes again, and has carried a trial write");
     } else if (!window->epoch) {
-        pass(link, lane, answers_again);
+        waive_trial(link, lane);
     } else {
         lane->trial.window = *window;
+        lane->trial.written = false;
     }
 }
 

@@ -61,7 +61,7 @@ static bool is_address(const struct ir_address *address)
 static bool hello_is_valid(const struct ir_hello *hello)
 {
     if (hello->rails < 1 || hello->rails > IR_MAX_RAILS || hello->lane >= IR_MAX_LANES ||
-        !hello->from_link || hello->small_bytes > IR_MAX_SMALL ||
+        hello->via >= IR_VIAS || !hello->from_link || hello->small_bytes > IR_MAX_SMALL ||
         hello->max_packet < sizeof(*hello) ||
         hello->max_packet <
             sizeof(struct ir_header) + sizeof(struct ir_small_record) + hello->small_bytes)
@@ -69,7 +69,7 @@ static bool hello_is_valid(const struct ir_hello *hello)
     for (unsigned rail = 0; rail < hello->rails; rail++)
         if (hello->control[rail].length > IR_ADDRESS_MAX)
             return false;
-    return !hello->ping || is_address(&hello->source);
+    return !hello->ping || hello->via == IR_VIA_CONTROL || is_address(&hello->spare);
 }
 
 static bool grant_is_valid(const struct ir_grant_record *grant)

@@ -48,12 +48,20 @@ struct ir_receipt {
     uint64_t held; /* bit i: packet next + i is here, waiting for its turn */
 };
 
+/* Which of its two control ports the end that began an exchange is using. See spare.c. */
+enum ir_via {
+    IR_VIA_CONTROL,
+    IR_VIA_SPARE,
+    IR_VIAS,
+};
+
 /* The whole of a receipt or a farewell, and the start of a packet of records. */
 struct ir_header {
     struct ir_prefix prefix;
     uint64_t to; /* the link's id at the other end, masked with that device's token */
     uint64_t sequence;
-    uint64_t lane; /* that it was sent on */
+    uint32_t lane; /* that it was sent on */
+    uint32_t via;  /* that its receipt should come back by */
     struct ir_receipt receipt;
 };
 
@@ -85,8 +93,9 @@ struct ir_hello {
     uint32_t rails;
     uint32_t lane;                           /* that it was sent on */
     struct ir_address control[IR_MAX_RAILS]; /* empty for a rail on which no port will open */
-    struct ir_address source;                /* of a ping: where to answer */
-    uint8_t zero[7];
+    struct ir_address spare;                 /* of a ping by that way: where to answer */
+    uint8_t via;                             /* of the ping, or of the ping that it answers */
+    uint8_t zero[6];
 };
 
 /* Records arrive once each and in order. The side that sends a comm's messages sends those marked

@@ -105,6 +105,13 @@ static bool is_settled(const struct ir_write *write)
                write->epoch;
 }
 
+/* It may have landed all the same, and then no fence will come to settle it. */
+static bool is_forlorn(const struct ir_write *write, uint64_t wait)
+{
+    return ir_link_is_deaf(write->link, wait) ||
+           write->link->sets.mute & IR_BIT(write->posting.lane);
+}
+
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
 {
     uint64_t wait = device->policy->drain_wait;
@@ -114,7 +121,7 @@ bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
     TAILQ_FOREACH(write, &rail->writes, in_rail) {
         if (device->now - write->posting.time < wait)
             break;
-        if (is_settled(write) || (jammed && ir_link_is_deaf(write->link, wait)))
+        if (is_settled(write) || (jammed && is_forlorn(write, wait)))
             return true;
     }
     return false;
@@ -147,6 +154,17 @@ void ir_on_write_ended(struct ir_device *device, unsigned rail, struct ir_write 
     else if (write->link)
         ir_schedule_finished(&write->link->schedule, &write->posting, device->now);
     free_write(device, rail, write);
+}
+
+void ir_writes_write_off(struct ir_link *link, const struct ir_lane *lane)
+{
+    struct ir_write *write;
+
+    TAILQ_FOREACH(write, &link->device->rails[lane->local].writes, in_rail)
+        if (write->link == link && write->posting.lane == lane->number && is_settled(write)) {
+            ir_schedule_dropped(&link->schedule, &write->posting);
+            write->link = NULL;
+        }
 }
 
 void ir_writes_forget_link(struct ir_link *link)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Rails that fail under traffic: the rest carry on, and NCCL sees no error. */
 #include "conformance/suite/cases/outages.h"
+#include "plugin/engine/wire.h"
 
 #define QUICK (50 * IR_MS) /* in virtual time, which no machine can slow */
 
@@ -156,38 +157,39 @@ static void fourth_of_four_rails_is_an_error_at_both_ends(void)
     trickle_close(flow);
 }
 
-static void stopped_peer_is_no_failed_rail(void)
+static size_t cut_large_packets_on_rail_0(void *argument, unsigned from, uint8_t *packet,
+                                          size_t length)
 {
-    struct flow *flow = trickle_open();
+    (void)argument;
+    (void)from;
+    return length > 1500 && ((const struct ir_header *)packet)->lane == 0 ? 8 : length;
+}
 
-    for (uint64_t pause = 5 * IR_MS; pause < 25 * IR_SECOND; pause *= 2) {
-        trickle(flow, 50 * IR_MS);
-        if (rank_id() == RECEIVER) {
-            rank_suspend();
-            continue;
-        }
-        await((flow_advance(flow), stage.board->ranks[RECEIVER].state == RANK_SUSPENDED), "a stop");
-        trickle(flow, pause);
-        rank_resume(RECEIVER);
-    }
-    trickle(flow, IR_SECOND);
-    expect(!warnings_containing("rail down") && !sim_census(rank_id()).closed[IR_IN],
-           "a stopped peer was taken for a failed rail");
-    expect(rank_id() != SENDER || warnings_containing("may only be stopped"),
-           "20 s of silence drew no warning");
+/* As with a wrong MTU. Probes are small, and that rail is always the first to answer them. */
+static void small_messages_leave_a_rail_that_loses_large_packets(void)
+{
+    const struct plan plan = {SIZES(4000), .receives = ENDLESS, .depth = 2};
+    struct flow *flow = flow_open(SENDER, RECEIVER, &plan);
+
+    trickle(flow, 100 * IR_MS);
+    play("rail 1 delay 100us");
+    sim_set_tap(cut_large_packets_on_rail_0, NULL);
+    uint64_t stall = trickle(flow, 2 * IR_SECOND);
+    expect(stall <= QUICK, "it cost a stall of %zu ms", (size_t)(stall / IR_MS));
     trickle_close(flow);
 }
 
-/* It is taken out of use at first, until the engine has learnt how long it takes. */
-static void slow_rail_is_no_failed_rail(void)
+static void nic_that_refuses_memory_is_left_out_and_tried_again(void)
 {
-    struct flow *flow = trickle_open();
+    struct channel *first = channel_open(SENDER, RECEIVER);
 
-    trickle(flow, 100 * IR_MS);
-    play("rank 0 rail 1 delay 40ms");
-    trickle(flow, 5 * IR_SECOND);
-    expect(!warnings_containing("rail down"), "a slow rail was said to be down");
+    sim_fail(rank_id(), SIM_REGISTER, 0, 1, IR_FABRIC);
+    struct flow *flow = trickle_open();
+    expect(warnings_containing("cannot register") == 1, "the refusal drew no warning");
+    trickle(flow, 4 * IR_SECOND);
+    expect_even_shares(flow, 0x3);
     trickle_close(flow);
+    channel_close(first);
 }
 
 /* The receiver's ports close, and it reopens none until it calls. Its dead rail's is left open. */
@@ -215,8 +217,8 @@ static const struct test_case cases[] = {
          SIMULATED | UNSTARTED | LONG, .rails = 4),
     CASE(fourth_of_four_rails_is_an_error_at_both_ends, 2, SIMULATED | IMPATIENT | LONG,
          .rails = 4),
-    CASE(stopped_peer_is_no_failed_rail, 2, SIMULATED | LONG, .rails = 2),
-    CASE(slow_rail_is_no_failed_rail, 2, SIMULATED | LONG, .rails = 2),
+    CASE(small_messages_leave_a_rail_that_loses_large_packets, 2, SIMULATED | LONG, .rails = 2),
+    CASE(nic_that_refuses_memory_is_left_out_and_tried_again, 2, SIMULATED | LONG, .rails = 2),
     CASE(idle_receiver_with_a_dead_rail_is_no_error, 2, SIMULATED | IMPATIENT | LONG, .rails = 2),
 };
 CASE_GROUP(failover, cases);

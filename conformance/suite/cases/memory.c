@@ -139,14 +139,17 @@ static void pinning_limit_is_an_error_that_undoes_earlier_rails(void)
     }
 }
 
-static void failure_on_any_rail_undoes_the_registration(void)
+static void limit_on_any_rail_or_refusal_on_all_undoes_the_registration(void)
 {
     struct channel *channel = channel_open(SENDER, RECEIVER);
     struct arena arena = arena_map(LARGE, channel_poison(channel));
     struct sim_census before = sim_census(rank_id());
 
-    for (uint32_t rail = 0; rail < stage.test->rails; rail++) {
-        sim_fail(rank_id(), SIM_REGISTER, rail, 1, IR_FABRIC);
+    for (uint32_t rail = 0; rail <= stage.test->rails; rail++) {
+        if (rail < stage.test->rails)
+            sim_fail(rank_id(), SIM_REGISTER, rail, 1, IR_EXHAUSTED);
+        else
+            sim_fail(rank_id(), SIM_REGISTER, 0, rail, IR_FABRIC);
         expect_refusal("regMr", try_register(channel, arena, NCCL_PTR_HOST), NCCL_SYSTEM_ERROR,
                        ANY_WORDS);
         expect_nothing_more_pinned(before);
@@ -183,7 +186,7 @@ static const struct test_case cases[] = {
     CASE(memory_mapped_anew_is_registered_anew, 2, ANY_PLUGIN),
     CASE(deregistering_idle_memory_leaves_transfers_alone, 2, ANY_PLUGIN),
     CASE(pinning_limit_is_an_error_that_undoes_earlier_rails, 1, SIMULATED | UNSTARTED, .rails = 4),
-    CASE(failure_on_any_rail_undoes_the_registration, 2, SIMULATED, .rails = 4),
+    CASE(limit_on_any_rail_or_refusal_on_all_undoes_the_registration, 2, SIMULATED, .rails = 4),
     CASE(thousands_of_registrations_leak_nothing, 1, 0),
 };
 CASE_GROUP(memory, cases);

@@ -139,6 +139,56 @@ static void rail_that_carries_no_write_stays_out_of_use(void)
     trickle_close(flow);
 }
 
+/* Its data ports close while the link is idle, and a trial needs them. */
+static void idle_time_is_no_trial(void)
+{
+    struct flow *flow = trickle_open();
+
+    trickle(flow, 100 * IR_MS);
+    sim_block_writes(SENDER, 0, true);
+    trickle(flow, 2 * IR_SECOND);
+    for (int i = 0; i < 3; i++) {
+        rank_barrier();
+        rank_pause(6 * IR_SECOND);
+        trickle(flow, IR_SECOND);
+    }
+    expect(rank_id() != SENDER || !rail_warnings("up", 0), "the rail was said to be up");
+    trickle_close(flow);
+}
+
+static uint64_t ports_opened(void)
+{
+    return sim_census(rank_id()).calls[SIM_OPEN_PORT];
+}
+
+static void rail_with_a_long_round_trip_returns_and_needs_no_more_ports(void)
+{
+    struct flow *flow = trickle_open();
+
+    trickle(flow, 100 * IR_MS);
+    play("rank 0 delay 200ms outgoing; at 3s rank 0 rail 0 drop for 5s");
+    trickle(flow, 25 * IR_SECOND);
+    uint64_t opened = ports_opened();
+    trickle(flow, 10 * IR_SECOND);
+    expect(rail_warnings("up", 0) == rail_warnings("down", 0), "the rail is still down");
+    expect(ports_opened() == opened, "ports are still being replaced");
+    play("%s", "");
+    trickle_close(flow);
+}
+
+static void spare_port_goes_once_the_old_connection_recovers(void)
+{
+    struct flow *flow = trickle_open();
+
+    trickle(flow, 100 * IR_MS);
+    size_t usual = sim_census(rank_id()).ports;
+    play("rank 0 rail 0 drop for 7s");
+    trickle(flow, 20 * IR_SECOND);
+    expect(sim_census(rank_id()).ports == usual, "%zu ports are open, and not %zu",
+           sim_census(rank_id()).ports, usual);
+    trickle_close(flow);
+}
+
 static const struct test_case cases[] = {
     CASE(rail_returns_to_its_full_share_after_any_outage, 2, SIMULATED | UNSTARTED | LONG,
          .rails = 2),
@@ -149,5 +199,9 @@ static const struct test_case cases[] = {
     CASE(rails_fail_in_turn_again_and_again, 2, SIMULATED | LONG, .rails = 2),
     CASE(flapping_rail_floods_neither_the_log_nor_the_fence, 2, SIMULATED | LONG, .rails = 2),
     CASE(rail_that_carries_no_write_stays_out_of_use, 2, SIMULATED | LONG, .rails = 2),
+    CASE(idle_time_is_no_trial, 2, SIMULATED | LONG, .rails = 2),
+    CASE(rail_with_a_long_round_trip_returns_and_needs_no_more_ports, 2, SIMULATED | LONG,
+         .rails = 2),
+    CASE(spare_port_goes_once_the_old_connection_recovers, 2, SIMULATED | LONG, .rails = 2),
 };
 CASE_GROUP(rejoin, cases);

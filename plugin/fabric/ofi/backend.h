@@ -147,6 +147,7 @@ ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_
 void ir_ofi_follow_addresses(struct ofi_fabric *fabric);
 
 /* nics.c */
+const void *ir_ofi_host(const struct sockaddr *address); /* its IP address */
 enum ir_nic_family ir_ofi_family(const struct sockaddr *address);
 ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why);
 

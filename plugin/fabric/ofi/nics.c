@@ -65,14 +65,17 @@ enum ir_nic_family ir_ofi_family(const struct sockaddr *address)
     return IR_FAMILY_NATIVE;
 }
 
+const void *ir_ofi_host(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET)
+        return &((const struct sockaddr_in *)address)->sin_addr;
+    return &((const struct sockaddr_in6 *)address)->sin6_addr;
+}
+
 static void describe_address(struct ir_nic *nic, const struct sockaddr *address)
 {
-    const void *ip = &((const struct sockaddr_in6 *)address)->sin6_addr;
-
-    if (address->sa_family == AF_INET)
-        ip = &((const struct sockaddr_in *)address)->sin_addr;
     nic->family = ir_ofi_family(address);
-    inet_ntop(address->sa_family, ip, nic->address, sizeof(nic->address));
+    inet_ntop(address->sa_family, ir_ofi_host(address), nic->address, sizeof(nic->address));
 }
 
 static void describe_interface(struct ir_nic *nic, const struct sockaddr *address)

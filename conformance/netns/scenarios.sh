@@ -379,21 +379,6 @@ scenario_peer_stopped() {
     at_most 0 b 'rail down'
 }
 
-# Each sender tries new connections meanwhile, which pile up in front of a peer that is slow to call.
-scenario_many_senders_to_a_stopped_peer() {
-    local host stream all=(ab cb db eb fb gb)
-
-    switch 4 a b c d e f g
-    for host in a c d e f g; do start_host "$host" --nap 20000; done
-    start_host b --nap 999999
-    for stream in "${all[@]}"; do ask_both "$stream" size 16384; done
-    open_streams "${all[@]}"
-    for stream in "${all[@]}"; do await has_finished "$stream" 1; done
-    kill -STOP "${pid[b]}"
-    sleep 22
-    kill -CONT "${pid[b]}"
-}
-
 # A hiccup has every pair of rails tried, and here the crosswise ones are refused.
 scenario_isolated_rails() {
     local host before

@@ -26,6 +26,7 @@ struct ir_policy ir_default_policy(void)
         .longest_watch = 4 * IR_SECOND,
         .scout_after = 30 * IR_MS,
         .stuck_after = 500 * IR_MS,
+        .longest_dial = 3 * IR_SECOND,
         .search_after = 50 * IR_MS,
         .search_period = 1500 * IR_MS,
         .hold = 100 * IR_MS,
@@ -57,6 +58,7 @@ void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout)
     policy->stall_after = ir_min(policy->stall_after, peer_timeout / 4);
     policy->scout_after = ir_min(policy->scout_after, peer_timeout / 8);
     policy->stuck_after = ir_min(policy->stuck_after, peer_timeout / 8);
+    policy->longest_dial = ir_min(policy->longest_dial, peer_timeout / 8);
     policy->warn_after = ir_min(policy->warn_after, peer_timeout / 2);
     policy->reopen_period = ir_min(policy->reopen_period, peer_timeout / 4);
     policy->drain_wait = ir_min(policy->drain_wait, peer_timeout / 8);

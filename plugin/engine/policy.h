@@ -30,6 +30,7 @@ struct ir_policy {
     uint64_t longest_watch; /* that the first two of those grow to */
     uint64_t scout_after;   /* silence on every lane, before crosswise ones are tried */
     uint64_t stuck_after;   /* silence on a lane, before it is given a new connection */
+    uint64_t longest_dial;  /* that a new connection is given to bring an answer */
     uint64_t search_after;  /* the shortest time between probes of a lane that is down */
     uint64_t search_period; /* the longest */
     uint64_t hold;          /* the shortest time that a lane stays down */

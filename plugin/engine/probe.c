@@ -40,7 +40,7 @@ static void ping_afresh(struct ir_link *link, uint64_t lanes, uint64_t age)
              device->now - lane->asked_at >= device->policy->stuck_after))
             ir_lane_reconnect(
                 link, lane,
-                ir_clamp(age, device->policy->search_after / 2, device->policy->search_period));
+                ir_clamp(age, device->policy->search_after / 2, device->policy->longest_dial));
     }
     ir_link_ping(link, lanes);
 }
@@ -98,6 +98,18 @@ static bool must_scout(const struct ir_link *link)
     return ir_link_is_deaf(link, whole ? policy->scout_after : 2 * policy->probe_after);
 }
 
+/* Connections pile up in front of a peer that is stopped, so a silent one gets ever fewer. */
+static void probe(struct ir_link *link, uint64_t period)
+{
+    uint64_t deaf = link->deaf_since ? link->device->now - link->deaf_since : 0;
+    uint64_t usual = link->sets.playing & ~link->sets.mute;
+
+    link->scouting |= must_scout(link);
+    ping_afresh(link, link->scouting ? ir_first_bits(link->lane_count) : usual,
+                ir_max(period, deaf) / 2);
+    note_probe(link);
+}
+
 /* Jitter keeps the peers of one dead NIC from all calling at once. */
 static void search(struct ir_link *link, uint64_t lanes)
 {
@@ -130,13 +142,8 @@ bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered)
     uint64_t missing =
         TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & (~sets->trusted | sets->doubled);
 
-    if (now - link->last_probe >= period) {
-        link->scouting |= must_scout(link);
-        ping_afresh(link,
-                    link->scouting ? ir_first_bits(link->lane_count) : sets->playing & ~sets->mute,
-                    ir_max(period, link->deaf_since ? (now - link->deaf_since) / 2 : 0) / 2);
-        note_probe(link);
-    }
+    if (now - link->last_probe >= period)
+        probe(link, period);
     if (missing && now >= link->next_search)
         search(link, missing);
     if (link->established && !link->scouting)

@@ -13,7 +13,11 @@ static void stopped_peer_is_no_failed_rail(void)
             continue;
         }
         await((flow_advance(flow), stage.board->ranks[RECEIVER].state == RANK_SUSPENDED), "a stop");
+        uint64_t opened = sim_census(SENDER).calls[SIM_OPEN_PORT];
         trickle(flow, pause);
+        opened = sim_census(SENDER).calls[SIM_OPEN_PORT] - opened;
+        expect(opened <= 24, "a stop of %zu ms had %zu new ports call on the peer",
+               (size_t)(pause / IR_MS), (size_t)opened);
         rank_resume(RECEIVER);
     }
     trickle(flow, IR_SECOND);

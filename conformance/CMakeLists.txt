@@ -11,6 +11,12 @@ add_subdirectory(guest)
 add_subdirectory(netns)
 add_subdirectory(unit)
 
-add_executable(ironrail cli/main.c cli/info.c)
-target_link_libraries(ironrail PRIVATE ironrail-suite ironrail-bench ironrail-campaign ironrail-ofi)
+add_library(ironrail-command STATIC cli/info.c)
+target_link_libraries(ironrail-command PUBLIC ironrail-suite ironrail-bench ironrail-campaign
+                      ironrail-ofi)
+add_library(ironrail-main OBJECT cli/main.c)
+add_subdirectory(mutants)
+
+add_executable(ironrail $<TARGET_OBJECTS:ironrail-main>)
+target_link_libraries(ironrail PRIVATE ironrail-command)
 add_dependencies(ironrail nccl-net-ironrail)

@@ -2,7 +2,8 @@
 # can count and fail them. The two files of base/ that allocate come along for that reason.
 add_library(ironrail-sim-plugin STATIC
   $<TARGET_OBJECTS:ironrail-core> ../plugin/base/ids.c ../plugin/base/pool.c)
-foreach(call malloc calloc aligned_alloc reallocarray free)
+set(IRONRAIL_ALLOCATOR_CALLS malloc calloc aligned_alloc reallocarray free CACHE INTERNAL "")
+foreach(call ${IRONRAIL_ALLOCATOR_CALLS})
   list(APPEND renames --redefine-sym ${call}=sim_plugin_${call})
 endforeach()
 add_custom_command(TARGET ironrail-sim-plugin POST_BUILD

@@ -171,6 +171,16 @@ static void pause_rank(struct aim aim)
     scenario_add_fault(aim.scenario, fault_at(&aim, IR_FAULT_PAUSE, draw_absence(&aim)));
 }
 
+/* As when a scheduler suspends a job: however long that lasts, it is no reason to fail. */
+static void pause_all(struct aim aim)
+{
+    uint64_t timeout = ir_min(aim.scenario->settings.peer_timeout, 30 * IR_SECOND);
+
+    aim.rank = aim.rail = IR_EVERY;
+    scenario_add_fault(aim.scenario, fault_at(&aim, IR_FAULT_PAUSE,
+                                              draw_time(aim.dice, timeout / 2, 2 * timeout)));
+}
+
 static void death(struct aim aim)
 {
     aim.rail = IR_EVERY;
@@ -214,7 +224,7 @@ void draw_faults(struct dice *dice, struct scenario *scenario)
         crosswise,        in_a_recovery,    in_a_recovery, in_a_recovery,
         impairment,       impairment,       impairment,    flapping,
         beside_a_laggard, beside_a_laggard, pause_rank,    pause_rank,
-        total_outage,     total_outage,     death,
+        total_outage,     total_outage,     death,         pause_all,
     };
     uint64_t count = dice_one_in(dice, 30) ? 0 : DRAW_ONE_OF(dice, 1, 1, 1, 2, 2, 3);
 

@@ -143,7 +143,7 @@ static bool outage_excuses(const struct end *end)
     if (peer->left_at != IR_NEVER &&
         route_spell(&route, route_is_troubled, peer->leaving_at, peer->left_at + 1).total)
         return true;
-    return route_spell(&route, route_is_troubled, ago(end->stream->born_at, timeout), sim_now())
+    return route_spell(&route, route_is_strained, ago(end->stream->born_at, timeout), sim_now())
                .total >= timeout / 3;
 }
 

@@ -68,10 +68,14 @@ static bool is_in_handle(const struct route *route, uint64_t addressed)
     return !addressed || addressed + ADDRESS_LAG <= route->handle_made_at;
 }
 
+static bool runs(const struct route *route, enum side side, uint64_t time)
+{
+    return ir_script_fate(&route->scenario->script, route->ranks[side], time) == IR_RUNS;
+}
+
 static bool both_run(const struct route *route, uint64_t time)
 {
-    return ir_script_fate(&route->scenario->script, route->ranks[SENDER], time) == IR_RUNS &&
-           ir_script_fate(&route->scenario->script, route->ranks[RECEIVER], time) == IR_RUNS;
+    return runs(route, SENDER, time) && runs(route, RECEIVER, time);
 }
 
 /* Any NIC reaches any other, so two ranks are joined if each has one. */
@@ -96,6 +100,12 @@ bool route_is_troubled(const struct route *route, uint64_t time)
     return !is_in_handle(route, sender) &&
            route_spell(route, is_joined, ir_min(sender, receiver), ir_max(sender, receiver)).total <
                TIME_TO_TELL;
+}
+
+bool route_is_strained(const struct route *route, uint64_t time)
+{
+    return (runs(route, SENDER, time) || runs(route, RECEIVER, time)) &&
+           route_is_troubled(route, time);
 }
 
 static bool has_both_ways(const struct scenario *scenario, unsigned rank, uint64_t time)

@@ -16,6 +16,8 @@ typedef bool route_test(const struct route *route, uint64_t time);
 /* The plugin may be unable to get through: a rank does not run, or has no usable rail at a known
  * address. */
 route_test route_is_troubled;
+/* The same, while either rank runs, so that a timeout can be running too. */
+route_test route_is_strained;
 /* It may be able to: both run, and each has some way out and some way in. */
 route_test route_is_passable;
 

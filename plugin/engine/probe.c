@@ -118,8 +118,10 @@ static void search(struct ir_link *link, uint64_t lanes)
     uint64_t period = ir_clamp((device->now - link->troubled_since) / 2, policy->search_after,
                                policy->search_period);
 
-    if (link->next_search)
-        ping_afresh(link, lanes, period / 2);
+    if (link->next_search) {
+        ping_afresh(link, lanes & ~link->sets.trusted, period / 2);
+        ir_link_ping(link, lanes); /* the others may be able to leave the spare port */
+    }
     link->next_search =
         device->now + period - device->ops->random(device->fabric) % (period / 4 + 1);
 }

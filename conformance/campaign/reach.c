@@ -85,6 +85,11 @@ static bool is_joined(const struct route *route, uint64_t time)
            oldest_address(route, RECEIVER, time) != IR_NEVER;
 }
 
+static bool is_in_touch(const struct route *route, uint64_t time)
+{
+    return !route_is_troubled(route, time);
+}
+
 /* One of the two must also know where the other is. Both may have moved at once. */
 bool route_is_troubled(const struct route *route, uint64_t time)
 {
@@ -98,8 +103,8 @@ bool route_is_troubled(const struct route *route, uint64_t time)
     if (route->needs_handle)
         return true;
     return !is_in_handle(route, sender) &&
-           route_spell(route, is_joined, ir_min(sender, receiver), ir_max(sender, receiver)).total <
-               TIME_TO_TELL;
+           route_spell(route, is_in_touch, ir_min(sender, receiver), ir_max(sender, receiver))
+                   .total < TIME_TO_TELL;
 }
 
 bool route_is_strained(const struct route *route, uint64_t time)
@@ -120,9 +125,18 @@ static bool has_both_ways(const struct scenario *scenario, unsigned rank, uint64
     return out && in;
 }
 
+/* What reaches a paused rank is answered when it runs again. */
+static bool has_run_since(const struct route *route, enum side side, uint64_t time)
+{
+    while (time <= sim_now() && !runs(route, side, time))
+        time = ir_script_next_change(&route->scenario->script, route->ranks[side], time);
+    return time <= sim_now();
+}
+
 bool route_is_passable(const struct route *route, uint64_t time)
 {
-    return both_run(route, time) && has_both_ways(route->scenario, route->ranks[SENDER], time) &&
+    return has_run_since(route, SENDER, time) && has_run_since(route, RECEIVER, time) &&
+           has_both_ways(route->scenario, route->ranks[SENDER], time) &&
            has_both_ways(route->scenario, route->ranks[RECEIVER], time);
 }
 

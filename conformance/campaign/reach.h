@@ -18,7 +18,7 @@ typedef bool route_test(const struct route *route, uint64_t time);
 route_test route_is_troubled;
 /* The same, while either rank runs, so that a timeout can be running too. */
 route_test route_is_strained;
-/* It may be able to: both run, and each has some way out and some way in. */
+/* It may be able to: both run, or have since, and each has some way out and some way in. */
 route_test route_is_passable;
 
 struct spell {

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "plugin/base/text.h"
+
 ir_status ir_comm_create(struct ir_link *link, enum ir_role role, const void *owner,
                          struct ir_comm **out, struct ir_cause *why)
 {
@@ -147,6 +149,8 @@ static void on_close(struct ir_comm *comm, const struct ir_close_record *record)
     }
     ir_cause_set(&why, "peer %s %s", ir_name_peer(&comm->link->peer).text,
                  reasons[record->head.detail]);
+    if (!comm->peer_id && *comm->cause.text)
+        ir_append(why.text, sizeof(why.text), "; before that, %s", comm->cause.text);
     detach(comm, IR_REMOTE, &why);
 }
 
@@ -190,17 +194,17 @@ void ir_on_record(struct ir_link *link, const struct ir_record *record)
         on_comm_record(link, record);
 }
 
+/* A link may run out of time just after a connect has joined it, bringing new addresses. */
 void ir_on_link_lost(struct ir_link *link)
 {
-    struct ir_link *successor =
-        link->superseded ? ir_link_find(link->device, link->peer_token) : NULL;
+    const struct ir_device *device = link->device;
     struct ir_comm *comm, *next;
 
     TAILQ_FOREACH_SAFE(comm, &link->comms, in_link, next) {
-        if (successor && !comm->peer_id)
-            ir_connect_again(comm, successor);
-        else
-            detach(comm, link->failure, &link->cause);
+        comm->connect_waited = device->now - comm->connect_began;
+        bool young = comm->connect_waited < device->policy->peer_timeout / 2;
+        comm->retry = !comm->peer_id && (link->superseded || (link->timed_out && young));
+        detach(comm, link->failure, &link->cause);
     }
 }
 

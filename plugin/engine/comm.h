@@ -24,6 +24,8 @@ struct ir_comm {
     enum ir_role role;    /* IR_OUT sends and IR_IN receives */
     uint64_t id, peer_id; /* peer_id is 0 until it is connected */
     uint64_t listener;    /* that it is connecting to; 0 once NCCL has the comm */
+    uint64_t connect_began, connect_waited;
+    bool retry; /* its link was lost while it was connecting, and a new one may do better */
 
     TAILQ_HEAD(, ir_memory) memories; /* under memory_lock */
     uint64_t stamp;                   /* the device's, when they were last all registered */
@@ -108,8 +110,6 @@ static inline ir_status ir_comm_failure(const struct ir_comm *comm, struct ir_ca
 }
 
 /* connect.c */
-/* For a connect on a link that the peer had forgotten. */
-void ir_connect_again(struct ir_comm *comm, struct ir_link *successor);
 void ir_on_connect(struct ir_link *link, const struct ir_value_record *record);
 void ir_on_refusal(struct ir_device *device, const struct ir_refusal *refusal);
 

@@ -159,22 +159,6 @@ static ir_status dial(struct ir_device *device, const struct ir_handle *handle,
     return IR_OK;
 }
 
-static void ask_listener(struct ir_comm *comm)
-{
-    comm->link->waiters++;
-    ir_channel_put_value(comm->link, IR_RECORD_CONNECT, comm->listener, comm->id);
-}
-
-/* Its timeout runs on, or a peer that cannot hear us could start it over for ever. */
-void ir_connect_again(struct ir_comm *comm, struct ir_link *successor)
-{
-    successor->silent_since = comm->link->silent_since;
-    TAILQ_REMOVE(&comm->link->comms, comm, in_link);
-    TAILQ_INSERT_TAIL(&successor->comms, comm, in_link);
-    comm->link = successor;
-    ask_listener(comm);
-}
-
 static ir_status start_connect(struct ir_device *device, const void *owner,
                                const struct ir_handle *handle, struct ir_comm **out,
                                struct ir_cause *why)
@@ -193,8 +177,26 @@ static ir_status start_connect(struct ir_device *device, const void *owner,
     if (status)
         return status;
     (*out)->listener = handle->listener;
-    ask_listener(*out);
+    (*out)->connect_began = device->now;
+    link->waiters++;
+    ir_channel_put_value(link, IR_RECORD_CONNECT, handle->listener, (*out)->id);
     return IR_OK;
+}
+
+/* Its timeout runs on, or a peer that cannot hear us could start it over for ever. */
+static ir_status restart_connect(const struct ir_handle *handle, struct ir_comm **comm,
+                                 struct ir_cause *why)
+{
+    struct ir_comm *old = *comm;
+    struct ir_device *device = old->device;
+    ir_status status = start_connect(device, old->owner, handle, comm, why);
+
+    if (!status) {
+        (*comm)->connect_began = (*comm)->link->silent_since = device->now - old->connect_waited;
+        (*comm)->cause = old->cause; /* which may be why the listener has gone */
+    }
+    ir_comm_free(old);
+    return status;
 }
 
 static struct ir_comm *pending_comm(struct ir_device *device, const struct ir_handle *handle)
@@ -211,6 +213,8 @@ static ir_status advance_connect(struct ir_device *device, const void *owner,
     struct ir_comm *comm = pending_comm(device, handle);
     ir_status status = comm ? IR_OK : start_connect(device, owner, handle, &comm, why);
 
+    if (!status && comm->retry)
+        status = restart_connect(handle, &comm, why);
     handle->pending = 0;
     if (status)
         return status;
@@ -223,7 +227,7 @@ static ir_status advance_connect(struct ir_device *device, const void *owner,
         *out = comm;
         return IR_OK;
     }
-    if (!comm->failure) {
+    if (!comm->failure || comm->retry) {
         handle->pending = comm->id;
         return IR_AGAIN;
     }

@@ -39,6 +39,7 @@ static void time_out(struct ir_link *link, const char *symptom)
 {
     if (!link->waiters) /* then no call is there to report it */
         ir_link_warn_of_loss(link);
+    link->timed_out = true;
     ir_link_fail(link, IR_REMOTE, "%s for %g s (IRONRAIL_PEER_TIMEOUT)", symptom,
                  (double)link->device->policy->peer_timeout / IR_SECOND);
 }

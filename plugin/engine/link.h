@@ -108,8 +108,9 @@ struct ir_link {
     bool scouting;                        /* probes go on every lane, until a usual one answers */
     bool silence_told;
 
-    ir_status failure;     /* if set, the next flush frees the link and fails its comms */
-    bool superseded;       /* the peer is there, but has forgotten this link */
+    ir_status failure; /* if set, the next flush frees the link and fails its comms */
+    bool superseded;   /* the peer is there, but has forgotten this link */
+    bool timed_out;
     struct ir_cause cause; /* of the failure; until then, the provider's last complaint */
     const struct ir_lane *complainant;
     uint64_t complained_at;

@@ -185,7 +185,9 @@ static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t regist
         if (!ir_lane_is_agreed(link, lane, outbound->target->windows[lane->remote].epoch))
             lanes &= ~IR_BIT(i);
     }
-    return lanes;
+    /* Each failure costs a fence, so a lane that has had one should answer a probe first. */
+    uint64_t suspect = link->sets.erring | (link->sets.blemished & link->sets.asked);
+    return lanes & ~suspect ? lanes & ~suspect : lanes;
 }
 
 static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned lane)

@@ -116,8 +116,12 @@ static void flapping_rail_floods_neither_the_log_nor_the_fence(void)
     expect(downs >= 1 && downs <= 8 && fences <= 30, "300 flaps drew %u warnings and %u fences",
            downs, fences);
     trickle(flow, REJOIN);
-    expect_even_shares(flow, 0x3);
+    uint64_t carried = sim_nic_bytes(SENDER, 0);
+    trickle(flow, IR_SECOND);
+    expect(sim_nic_bytes(SENDER, 0) - carried > MIB, "the rail is not back in use");
     expect(rail_warnings("up", 0) == rail_warnings("down", 0), "the last word was not 'rail up'");
+    trickle(flow, 2 * IR_SECOND); /* in which it may make up for turns that it missed */
+    expect_even_shares(flow, 0x3);
     trickle_close(flow);
 }
 

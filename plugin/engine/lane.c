@@ -11,13 +11,13 @@ struct ir_lane *ir_lane_named(struct ir_link *link, uint64_t peer_number)
     return &link->lanes[peer_number % rails * link->peer_rails + peer_number / rails];
 }
 
-void ir_lane_complain(struct ir_link *link, const struct ir_lane *lane, const char *complaint)
+void ir_lane_complain(struct ir_link *link, struct ir_lane *lane, const char *complaint)
 {
     if (link->failure)
         return;
     ir_cause_set(&link->cause, "on %s: %s", ir_rail_name(link->device, lane->local), complaint);
     link->complainant = lane;
-    link->complained_at = link->device->now;
+    lane->complained_at = link->device->now;
 }
 
 static struct ir_port *port_of(const struct ir_link *link, const struct ir_lane *lane,

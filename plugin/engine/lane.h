@@ -54,6 +54,7 @@ struct ir_trial {
     uint64_t hold;           /* between a failure and the next trial */
     struct ir_window window; /* to write to; its epoch is 0 until the peer has offered it */
     bool written;
+    bool failed; /* once, since the lane last began to answer */
     bool needed; /* the lane is down for its writes, so answers alone prove nothing */
 };
 
@@ -77,6 +78,7 @@ struct ir_lane {
     uint64_t asked_at;  /* the first ping since its last answer, or 0 */
     uint64_t last_ping; /* from the control port */
     uint64_t last_pong;
+    uint64_t complained_at; /* when the provider last gave an error for it */
     struct ir_question questions[IR_VIAS];
     struct ir_watch silence, failure;
     unsigned attempts; /* fences that it has caused since it last landed a stripe */
@@ -117,13 +119,19 @@ static inline bool ir_lane_is_cold(const struct ir_lane *lane)
     return lane->last_pong < lane->new_since;
 }
 
+/* Whether an error has come with its silence, which is then no mere delay. */
+static inline bool ir_lane_is_failing(const struct ir_lane *lane)
+{
+    return lane->complained_at && lane->complained_at >= lane->asked_at;
+}
+
 struct ir_link;
 
 /* lane.c */
 /* The lane that the peer means by a number of its own, or NULL. */
 struct ir_lane *ir_lane_named(struct ir_link *link, uint64_t peer_number);
 /* Keeps what the provider said, to explain a failure that may follow. */
-void ir_lane_complain(struct ir_link *link, const struct ir_lane *lane, const char *complaint);
+void ir_lane_complain(struct ir_link *link, struct ir_lane *lane, const char *complaint);
 ir_status ir_lane_peer(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
                        struct ir_peer **peer);
 /* Does nothing if that is its address already. */

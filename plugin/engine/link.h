@@ -113,7 +113,6 @@ struct ir_link {
     bool timed_out;
     struct ir_cause cause; /* of the failure; until then, the provider's last complaint */
     const struct ir_lane *complainant;
-    uint64_t complained_at;
 
     unsigned lane_count;
     struct ir_lane lanes[]; /* followed by the schedule's loads */

@@ -97,13 +97,12 @@ void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *re
 
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane)
 {
-    bool certain = link->complainant == lane && link->complained_at >= lane->asked_at;
-
     take_out_of_use(link, lane, "it answers no probe, while another rail does",
-                    certain ? 0 : link->device->policy->mute_grace);
+                    ir_lane_is_failing(lane) ? 0 : link->device->policy->mute_grace);
     link->sets.answering &= ~IR_BIT(lane->number);
     link->sets.mute |= IR_BIT(lane->number);
     lane->silence.owed = 0;
+    lane->trial.failed = false;
     ir_lane_set_via(link, lane, IR_VIA_CONTROL);
 }
 
@@ -111,7 +110,7 @@ void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reaso
 {
     link->sets.trusted |= IR_BIT(lane->number);
     lane->trial.since = 0;
-    lane->trial.needed = false;
+    lane->trial.needed = lane->trial.failed = false;
     lane->failure.owed = 0;
     ir_writes_write_off(link, lane);
     ir_schedule_rejoined(&link->schedule, lane->number);

@@ -195,6 +195,7 @@ static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t e
 
     /* Its pings may be queued behind its own writes, for a while. */
     if (landing & IR_BIT(lane->remote) && now - lane->asked_at < policy->mute_grace &&
+        !ir_lane_is_failing(lane) &&
         (ir_lanes_to(link, lane->remote) & link->sets.trusted) == IR_BIT(lane->number)) {
         ir_watch_progress(&lane->silence, now);
         return;

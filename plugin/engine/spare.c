@@ -63,7 +63,7 @@ static void replace_spare(struct ir_device *device, unsigned index, struct ir_po
     }
 }
 
-static void renew_spare(struct ir_link *link, const struct ir_lane *lane, uint64_t age)
+static void renew_spare(struct ir_link *link, struct ir_lane *lane, uint64_t age)
 {
     struct ir_device *device = link->device;
     struct ir_rail *rail = &device->rails[lane->local];

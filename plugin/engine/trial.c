@@ -143,6 +143,9 @@ static void fail_trial(struct ir_link *link, struct ir_lane *lane)
     if (link->device->fabric->caps.connections)
         ir_lane_ask_fence(link, lane, lane->trial.window.epoch);
     ir_trial_postpone(link, lane);
+    if (!lane->trial.failed) /* the fence has most likely cured it */
+        lane->trial.due = link->device->now + link->device->policy->hold;
+    lane->trial.failed = true;
 }
 
 static bool is_on_trial(const struct ir_link *link, const struct ir_lane *lane)

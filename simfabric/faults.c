@@ -67,6 +67,11 @@ void sim_block_writes(unsigned rank, size_t nic, bool blocked)
     sim.ranks[rank].nic_states[nic].loses_writes = blocked;
 }
 
+void sim_refuse_memory(unsigned rank, size_t nic, bool refused)
+{
+    sim.ranks[rank].nic_states[nic].refuses_memory = refused;
+}
+
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor)
 {
     sim.ranks[rank].nic_states[nic].slowness = factor;

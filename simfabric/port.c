@@ -223,6 +223,8 @@ ir_status sim_register(struct ir_port *base, void *start, size_t length, struct 
 
     if (status)
         return status;
+    if (sim_nic_of(port)->refuses_memory)
+        return ir_fail(why, IR_FABRIC, "the NIC refuses it");
     if (sim.profile.pin_limit && census->pinned_bytes + pinned > sim.profile.pin_limit)
         return ir_fail(why, IR_EXHAUSTED, "the limit is %zu bytes of locked memory",
                        sim.profile.pin_limit);

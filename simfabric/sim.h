@@ -121,6 +121,8 @@ bool sim_has_late_writes(void);
 void sim_cut_nic(unsigned rank, size_t nic, bool cut);
 /* The NIC takes writes and loses them, though its packets pass: as with a wrong MTU. */
 void sim_block_writes(unsigned rank, size_t nic, bool blocked);
+/* The NIC refuses every registration. */
+void sim_refuse_memory(unsigned rank, size_t nic, bool refused);
 /* Divides a NIC's speed by `factor`. */
 void sim_slow_nic(unsigned rank, size_t nic, unsigned factor);
 

@@ -82,6 +82,7 @@ struct sim_port {
 
 struct sim_nic_state {
     bool cut, loses_writes;
+    bool refuses_memory;
     unsigned slowness;
     uint64_t busy_until, receiving_until, bytes;
     struct ir_condition condition;

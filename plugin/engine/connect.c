@@ -192,7 +192,9 @@ static ir_status restart_connect(const struct ir_handle *handle, struct ir_comm 
     ir_status status = start_connect(device, old->owner, handle, comm, why);
 
     if (!status) {
-        (*comm)->connect_began = (*comm)->link->silent_since = device->now - old->connect_waited;
+        struct ir_link *link = (*comm)->link;
+        uint64_t began = (*comm)->connect_began = device->now - old->connect_waited;
+        link->silent_since = link->silent_since ? ir_min(link->silent_since, began) : began;
         (*comm)->cause = old->cause; /* which may be why the listener has gone */
     }
     ir_comm_free(old);

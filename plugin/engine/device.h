@@ -47,7 +47,7 @@ struct ir_rail {
     uint64_t replace_after; /* for a control port whose successor would not open */
     uint64_t spare_tried;   /* when a spare port was last opened, or would not be */
     unsigned spare_users;   /* lanes that ping from it */
-    unsigned spare_tenants; /* those of them that send their records from it */
+    uint64_t spare_heard;   /* when a packet last came to one */
     uint64_t quota;         /* of warnings */
     uint64_t landed;        /* stripes, ever */
     uint64_t bytes_sent, bytes_received;

@@ -170,7 +170,6 @@ void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
 /* spare.c */
 /* Has the lane's pings go over a new connection too, if its last is older than `age`. */
 void ir_lane_reconnect(struct ir_link *link, struct ir_lane *lane, uint64_t age);
-void ir_lane_set_via(struct ir_link *link, struct ir_lane *lane, enum ir_via via);
 /* For an answer: chooses the way of the lane's records. */
 void ir_lane_follow_answer(struct ir_link *link, struct ir_lane *lane,
                            const struct ir_hello *answer);

@@ -97,6 +97,14 @@ static unsigned register_on(struct ir_device *device, struct ir_cached *cached, 
     return failed;
 }
 
+/* Only the first in a row draws a warning. */
+static void note_refusal(struct ir_device *device, ir_status error, const struct ir_cause *why)
+{
+    if (error && !device->refusal_told)
+        ir_warn(device->engine->log, "%s; using the other rails meanwhile", why->text);
+    device->refusal_told = error;
+}
+
 /* A NIC that refuses may have failed, and the others will do. A limit is the user's to raise. */
 static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
                                 struct ir_cause *why)
@@ -107,9 +115,7 @@ static ir_status register_first(struct ir_device *device, struct ir_cached *cach
 
     if (error && (error != IR_FABRIC || failed == all))
         return error;
-    if (error && !device->refusal_told)
-        ir_warn(device->engine->log, "%s; using the other rails meanwhile", why->text);
-    device->refusal_told = error;
+    note_refusal(device, error, why);
     note_failures(device, cached, failed);
     return IR_OK;
 }
@@ -163,7 +169,11 @@ ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, str
 
     failed |= register_on(device, cached, all & ~failed, &error, why);
     note_failures(device, cached, failed);
-    return failed == all ? error : IR_OK;
+    if (failed == all)
+        return error;
+    if (error)
+        note_refusal(device, error, why);
+    return IR_OK;
 }
 
 void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role role)

@@ -234,6 +234,11 @@ static bool awaits_a_call(const struct ir_outbound *outbound)
     return false;
 }
 
+bool ir_outbound_is_stranded(const struct ir_outbound *outbound)
+{
+    return outbound->unsent && !registered_lanes(outbound) && !awaits_a_call(outbound);
+}
+
 /* So that it holds up nobody else. */
 void ir_outbound_rest(struct ir_outbound *outbound)
 {

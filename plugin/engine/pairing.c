@@ -103,7 +103,7 @@ void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane)
     link->sets.mute |= IR_BIT(lane->number);
     lane->silence.owed = 0;
     lane->trial.failed = false;
-    ir_lane_set_via(link, lane, IR_VIA_CONTROL);
+    lane->via = IR_VIA_CONTROL;
 }
 
 void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason)

@@ -99,14 +99,16 @@ static bool must_scout(const struct ir_link *link)
 }
 
 /* Connections pile up in front of a peer that is stopped, so a silent one gets ever fewer. */
-static void probe(struct ir_link *link, uint64_t period)
+static void probe(struct ir_link *link)
 {
-    uint64_t deaf = link->deaf_since ? link->device->now - link->deaf_since : 0;
-    uint64_t usual = link->sets.playing & ~link->sets.mute;
-
     link->scouting |= must_scout(link);
-    ping_afresh(link, link->scouting ? ir_first_bits(link->lane_count) : usual,
-                ir_max(period, deaf) / 2);
+
+    uint64_t lanes =
+        link->scouting ? ir_first_bits(link->lane_count) : link->sets.playing & ~link->sets.mute;
+    if (ir_link_is_deaf(link, link->device->policy->probe_after))
+        ping_afresh(link, lanes, (link->device->now - link->deaf_since) / 2);
+    else
+        ir_link_ping(link, lanes);
     note_probe(link);
 }
 
@@ -145,7 +147,7 @@ bool ir_probes_tick(struct ir_link *link, bool waiting, uint64_t unanswered)
         TAILQ_EMPTY(&link->comms) ? 0 : sets->playing & (~sets->trusted | sets->doubled);
 
     if (now - link->last_probe >= period)
-        probe(link, period);
+        probe(link);
     if (missing && now >= link->next_search)
         search(link, missing);
     if (link->established && !link->scouting)

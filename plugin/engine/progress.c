@@ -73,6 +73,8 @@ size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which)
         if (count < EVENT_BATCH)
             break;
     }
+    if (total && which == IR_SPARE)
+        device->rails[rail].spare_heard = device->now;
     return total;
 }
 

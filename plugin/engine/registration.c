@@ -9,14 +9,16 @@ static ir_status add_memory(struct ir_comm *comm, struct ir_memory *memory, stru
     struct ir_device *device = comm->device;
     struct ir_range range = {.base = memory->base, .length = memory->length, .role = comm->role};
 
+    ir_lock(&device->lock);
+    if (TAILQ_EMPTY(&comm->memories))
+        comm->stamp = device->stamp;
+    ir_unlock(&device->lock);
     if (memory->length) {
         ir_status status = ir_cache_get(device, &range, &memory->cached, why);
         if (status)
             return status;
     }
     ir_lock(&device->lock);
-    if (TAILQ_EMPTY(&comm->memories))
-        comm->stamp = device->stamp;
     TAILQ_INSERT_TAIL(&comm->memories, memory, in_comm);
     if (comm->link)
         ir_lanes_announce(comm->link, comm->role);

@@ -11,18 +11,10 @@
  */
 #include "plugin/engine/link.h"
 
-void ir_lane_set_via(struct ir_link *link, struct ir_lane *lane, enum ir_via via)
-{
-    struct ir_rail *rail = &link->device->rails[lane->local];
-
-    rail->spare_tenants += (via == IR_VIA_SPARE) - (lane->via == IR_VIA_SPARE);
-    lane->via = via;
-}
-
 void ir_lanes_leave_spare(struct ir_link *link, uint64_t lanes)
 {
     IR_EACH_BIT(i, lanes & link->sets.doubled) {
-        ir_lane_set_via(link, &link->lanes[i], IR_VIA_CONTROL);
+        link->lanes[i].via = IR_VIA_CONTROL;
         link->device->rails[link->lanes[i].local].spare_users--;
     }
     link->sets.doubled &= ~lanes;
@@ -41,7 +33,7 @@ void ir_lane_follow_answer(struct ir_link *link, struct ir_lane *lane,
     if (answer->via == IR_VIA_CONTROL && latest)
         ir_lanes_leave_spare(link, bit);
     else if (answer->pong > lane->last_pong)
-        ir_lane_set_via(link, lane, answer->via);
+        lane->via = answer->via;
 }
 
 /* The ping tells the peer where to answer from now on. */
@@ -71,7 +63,7 @@ static void renew_spare(struct ir_link *link, struct ir_lane *lane, uint64_t age
     struct ir_cause why;
 
     /* One peer's dead NIC must not keep cutting the connections of the others. */
-    if (rail->spare_tenants > (lane->via == IR_VIA_SPARE))
+    if (rail->spare_heard && device->now - rail->spare_heard < device->policy->mute_after)
         age = ir_max(age, device->policy->search_period / 2);
     if (rail->spare_tried && device->now - rail->spare_tried < age)
         return;

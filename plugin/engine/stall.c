@@ -171,6 +171,14 @@ static void blame(struct ir_link *link, uint64_t lanes, uint64_t grace)
                          grace);
 }
 
+/* Their rails are then free to be paired crosswise. */
+static void blame_for_memory(struct ir_link *link)
+{
+    IR_EACH_BIT(i, link->sets.trusted)
+        ir_lane_distrust(link, &link->lanes[i], "memory cannot be registered at one of its ends",
+                         link->device->policy->patience);
+}
+
 void ir_stall_judge(struct ir_link *link, uint64_t elapsed, struct ir_landings landings)
 {
     struct ir_stall *stall = &link->stall;
@@ -179,7 +187,9 @@ void ir_stall_judge(struct ir_link *link, uint64_t elapsed, struct ir_landings l
     elapsed = ir_min(elapsed, stall->age);
     if (!blamed) {
         restart(stall);
-        if (stall->watched)
+        if (stall->watched && ir_outbound_is_stranded(stall->watched))
+            blame_for_memory(link);
+        else if (stall->watched)
             ir_outbound_rest(stall->watched);
     } else if (short_watch_ends(link, blamed, elapsed, landings)) {
         /* The fence hides whether it would have landed, so expect the next to be as slow. */

@@ -65,6 +65,8 @@ uint64_t ir_outbound_lanes(const struct ir_outbound *outbound, uint64_t live_str
 /* For when its memory has been registered again, or the link's lanes have changed. */
 void ir_outbound_resume(struct ir_outbound *outbound);
 void ir_outbounds_resume(struct ir_link *link);
+/* Whether each lane that answers has a NIC, at one end or the other, that refuses its memory. */
+bool ir_outbound_is_stranded(const struct ir_outbound *outbound);
 /* Gives back its credits if all that it waits for is an NCCL call. */
 void ir_outbound_rest(struct ir_outbound *outbound);
 /* Those with attempts that may not have landed. */

@@ -207,6 +207,19 @@ static void idle_receiver_with_a_dead_rail_is_no_error(void)
     trickle_close(flow);
 }
 
+static void nics_that_take_memory_are_paired_crosswise(void)
+{
+    sim_refuse_memory(rank_id(), rank_id(), true);
+    struct flow *flow = trickle_open();
+
+    uint64_t stall = trickle(flow, 4 * SHORT_TIMEOUT);
+    expect(stall <= 2 * QUICK, "it cost a stall of %zu ms", (size_t)(stall / IR_MS));
+    sim_refuse_memory(rank_id(), rank_id(), false);
+    trickle(flow, 8 * IR_SECOND);
+    expect_even_shares(flow, 0x3);
+    trickle_close(flow);
+}
+
 static const struct test_case cases[] = {
     CASE(each_kind_of_dead_rail_costs_one_short_stall, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
     CASE(fused_device_fails_over, 2, SIMULATED | UNSTARTED, .since = 9, .rails = 2),
@@ -219,6 +232,7 @@ static const struct test_case cases[] = {
          .rails = 4),
     CASE(small_messages_leave_a_rail_that_loses_large_packets, 2, SIMULATED | LONG, .rails = 2),
     CASE(nic_that_refuses_memory_is_left_out_and_tried_again, 2, SIMULATED | LONG, .rails = 2),
+    CASE(nics_that_take_memory_are_paired_crosswise, 2, SIMULATED | IMPATIENT | LONG, .rails = 2),
     CASE(idle_receiver_with_a_dead_rail_is_no_error, 2, SIMULATED | IMPATIENT | LONG, .rails = 2),
 };
 CASE_GROUP(failover, cases);

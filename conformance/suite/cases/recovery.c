@@ -93,8 +93,8 @@ static void idle_sender_is_no_error_when_another_comm_reopens_its_port(void)
     reopen_behind_the_back_of_a_request(IR_OUT);
 }
 
-/* The sender is left with rail 1 and the receiver with rail 0, and no lane joins those. */
-static void ports_that_stay_shut_crosswise_end_in_an_error(void)
+/* The sender is left with rail 1 and the receiver with rail 0, and then with none. */
+static void ports_that_stay_shut_are_an_error_only_once_no_pair_is_left(void)
 {
     struct flow *flow = flow_open(SENDER, RECEIVER, &endless_stream);
     bool sends = rank_id() == SENDER;
@@ -106,6 +106,9 @@ static void ports_that_stay_shut_crosswise_end_in_an_error(void)
     flow_advance(flow);
     sim_fail(rank_id(), SIM_OPEN_PORT, 0, SIM_ALL, IR_FABRIC);
 
+    flow_reach(flow, 30);
+    rank_barrier();
+    sim_wear_ports(rank_id(), sends ? IR_OUT : IR_IN, IR_PORT_BROKEN);
     expect_refusal("a request", flow_try_finish(flow), NCCL_REMOTE_ERROR, "peer");
     flow_close(flow);
 }
@@ -194,7 +197,8 @@ static void first_packet_that_fails_is_tried_again(void)
 static const struct test_case cases[] = {
     CASE(idle_receiver_is_no_error_when_another_comm_reopens_its_port, 3, SIMULATED | IMPATIENT),
     CASE(idle_sender_is_no_error_when_another_comm_reopens_its_port, 3, SIMULATED | IMPATIENT),
-    CASE(ports_that_stay_shut_crosswise_end_in_an_error, 2, SIMULATED | IMPATIENT, .rails = 2),
+    CASE(ports_that_stay_shut_are_an_error_only_once_no_pair_is_left, 2, SIMULATED | IMPATIENT,
+         .rails = 2),
     CASE(lost_write_is_noticed_while_other_comms_keep_the_link_busy, 2, SIMULATED | IMPATIENT),
     CASE(slow_sender_does_not_starve_a_slower_one, 3, SIMULATED | LONG, .rails = 1),
     CASE(stopped_receiver_does_not_stall_writes_to_another, 3, REAL | APART | LONG | IMPATIENT),

@@ -37,7 +37,8 @@ static struct route route_of(const struct end *end)
     return (struct route){job.scenario,
                           {stream_rank(stream->plan, SENDER), stream_rank(stream->plan, RECEIVER)},
                           stream->born_at,
-                          by_handle};
+                          by_handle,
+                          sim_now()};
 }
 
 /* A send or a write that fails once must be made good. */

@@ -128,9 +128,9 @@ static bool has_both_ways(const struct scenario *scenario, unsigned rank, uint64
 /* What reaches a paused rank is answered when it runs again. */
 static bool has_run_since(const struct route *route, enum side side, uint64_t time)
 {
-    while (time <= sim_now() && !runs(route, side, time))
+    while (time <= route->now && !runs(route, side, time))
         time = ir_script_next_change(&route->scenario->script, route->ranks[side], time);
-    return time <= sim_now();
+    return time <= route->now;
 }
 
 bool route_is_passable(const struct route *route, uint64_t time)

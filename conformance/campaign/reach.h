@@ -10,6 +10,7 @@ struct route {
     unsigned ranks[SIDES];
     uint64_t handle_made_at;
     bool needs_handle; /* they know nothing else of each other */
+    uint64_t now;
 };
 
 typedef bool route_test(const struct route *route, uint64_t time);

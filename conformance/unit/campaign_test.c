@@ -46,7 +46,8 @@ static const struct outlook {
     {"rank 0 rail 0 down; rank 0 rail 1 down; rank 1 rail 2 down", true, 0, 0},
     {"at 1s rank 1 all rails drop incoming for 2s", false, 2, 2},
     {"rank 0 all rails loss 50% for 3s", false, 3, 0},
-    {"rank 0 pause for 1s; at 8s rank 1 die", false, 3, 3},
+    {"rank 0 pause for 1s; at 8s rank 1 die", false, 3, 2},
+    {"at 7s rank 0 pause for 4s", false, 3, 3},
     {"rank 1 all rails down for 1s with new address", false, 1, 1},
     {"rank 1 all rails down for 1s with new address", true, 10, 1},
     {"all rails down for 1s with new address", false, 10, 1},
@@ -60,7 +61,8 @@ START_TEST(a_script_excuses_only_the_time_that_no_rail_joins_two_ranks)
     const struct outlook *outlook = &outlooks[_i];
     struct rank_plan ranks[] = {{.rails = 3}, {.rails = 3}};
     struct scenario scenario = {.ranks = ranks, .rank_count = 2};
-    struct route route = {&scenario, {0, 1}, .needs_handle = outlook->needs_handle};
+    struct route route = {
+        &scenario, {0, 1}, .needs_handle = outlook->needs_handle, .now = 10 * IR_SECOND};
     struct ir_cause why;
 
     require(!ir_script_parse(outlook->script, strlen(outlook->script), &scenario.script, &why),

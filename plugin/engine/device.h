@@ -72,8 +72,8 @@ struct ir_device {
     struct ir_fabric *fabric;
     const struct ir_fabric_ops *ops;
     const struct ir_policy *policy;
-    int number;
     uint64_t token;
+    int number;
 
     unsigned rail_count;
     struct ir_rail rails[IR_MAX_RAILS];

@@ -212,12 +212,13 @@ static uint64_t make_key(struct sim_port *port)
     return key;
 }
 
-ir_status sim_register(struct ir_port *base, void *start, size_t length, struct ir_region **out,
+ir_status sim_register(struct ir_port *base, const struct ir_extent *extent, struct ir_region **out,
                        struct ir_cause *why)
 {
     struct sim_port *port = sim_port(base);
     struct sim_census *census = &port->rank->census;
-    size_t page = sim.profile.page_bytes;
+    char *start = extent->base;
+    size_t length = extent->length, page = sim.profile.page_bytes;
     size_t pinned = ir_round_up((uintptr_t)start % page + length, page);
     ir_status status = sim_call_status(port->rank, SIM_REGISTER, why);
 

@@ -206,8 +206,8 @@ void sim_close_port(struct ir_port *port);
 ir_status sim_insert(struct ir_port *port, const struct ir_address *address, struct ir_peer **peer,
                      struct ir_cause *why);
 void sim_remove(struct ir_port *port, struct ir_peer *peer);
-ir_status sim_register(struct ir_port *port, void *base, size_t length, struct ir_region **region,
-                       struct ir_cause *why);
+ir_status sim_register(struct ir_port *port, const struct ir_extent *extent,
+                       struct ir_region **region, struct ir_cause *why);
 void sim_deregister(struct ir_port *port, struct ir_region *region);
 size_t sim_poll(struct ir_port *port, struct ir_event *events, size_t capacity);
 

@@ -77,7 +77,9 @@ void end_open_on(struct end *end, unsigned rail, enum ir_role role, size_t size)
     *end = (struct end){.buffer = calloc(1, size), .size = size};
     require(end->buffer, "out of memory");
     require(!fabric->ops->open_port(fabric, loopback, rail, role, &end->port, &why) &&
-                !fabric->ops->register_memory(end->port, end->buffer, size, &end->region, &why),
+                !fabric->ops->register_memory(
+                    end->port, &(struct ir_extent){.base = end->buffer, .length = size},
+                    &end->region, &why),
             "%s", why.text);
 }
 

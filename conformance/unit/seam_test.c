@@ -241,8 +241,9 @@ START_TEST(address_and_key_of_a_closed_port_do_not_open_its_successor)
     end_close(&pair.in);
     end_open(&successor, IR_IN, 1);
     fabric->ops->deregister_memory(successor.port, successor.region);
-    ck_assert(
-        !fabric->ops->register_memory(successor.port, pair.in.buffer, pair.in.size, &again, &why));
+    ck_assert(!fabric->ops->register_memory(
+        successor.port, &(struct ir_extent){.base = pair.in.buffer, .length = pair.in.size}, &again,
+        &why));
     end_insert(&successor, &pair.out);
     for (int turn = 0; turn < 300; turn++) {
         pair_turn(&pair);
@@ -269,8 +270,10 @@ static void *churn_registrations(void *argument)
 
     while (!churn->stop) {
         for (size_t i = 0; i < IR_COUNT(regions); i++)
-            require(!fabric->ops->register_memory(churn->end->port, churn->end->buffer, 1,
-                                                  &regions[i], &why),
+            require(!fabric->ops->register_memory(
+                        churn->end->port,
+                        &(struct ir_extent){.base = churn->end->buffer, .length = 1}, &regions[i],
+                        &why),
                     "%s", why.text);
         for (size_t i = 0; i < IR_COUNT(regions); i++)
             fabric->ops->deregister_memory(churn->end->port, regions[i]);

@@ -39,7 +39,9 @@ static void be_a_doomed_target(struct offer *offer)
 
     seam_open(ON_SHM);
     end_open(&in, IR_IN, 1);
-    require(!fabric->ops->register_memory(in.port, trap, 4096, &in.region, &why), "%s", why.text);
+    require(!fabric->ops->register_memory(
+                in.port, &(struct ir_extent){.base = trap, .length = 4096}, &in.region, &why),
+            "%s", why.text);
     signal(SIGSEGV, die_at_once);
     offer->address = in.port->address;
     offer->region = *in.region;

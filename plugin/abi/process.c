@@ -95,6 +95,8 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
         process->fabric = NULL;
         return status;
     }
+    process->whole_lines =
+        process->fabric->caps.whole_lines || (process->instance && process->instance->whole_lines);
     process->latency_us = process->fabric->caps.latency_us;
     process->max_message = ir_engine_max_message(process->engine);
     announce(process);

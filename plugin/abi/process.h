@@ -11,6 +11,7 @@
 #include "plugin/abi/nccl_net.h"
 #include "plugin/base/containers.h"
 #include "plugin/engine/engine.h"
+#include "plugin/platform/instance.h"
 #include "plugin/platform/plan.h"
 
 /* One for each communicator. It owns the listeners and comms made through it. */
@@ -34,6 +35,8 @@ struct ir_process {
 
     /* These outlive the engine: NCCL may keep device numbers and names across a finalize. */
     struct ir_plan plan;
+    const struct ir_instance *instance; /* or NULL, unless the NICs are an instance's own */
+    bool whole_lines;                   /* LL and LL128 are safe */
     float latency_us;
     size_t max_message;
 };

@@ -32,8 +32,9 @@ static ir_status ensure_region(struct ir_device *device, struct ir_cached *cache
     ir_status status = ensure_port(device, rail, range->role, why);
     if (status)
         return status;
-    status = device->ops->register_memory(device->rails[rail].ports[range->role], range->base,
-                                          range->length, &region, why);
+    status = device->ops->register_memory(
+        device->rails[rail].ports[range->role],
+        &(struct ir_extent){.base = range->base, .length = range->length}, &region, why);
     if (status) {
         ir_cause_prefix(why, "cannot register %zu bytes on rail %u (%s)", range->length, rail,
                         ir_rail_name(device, rail));

@@ -36,7 +36,9 @@ static ir_status trial_region(struct ir_device *device, unsigned index, enum ir_
         if (!ir_try_lock(&device->memory_lock))
             return IR_AGAIN;
         ir_status status = device->ops->register_memory(
-            rail->ports[role], trial_page(device), TRIAL_PAGE, &rail->trial_regions[role], &why);
+            rail->ports[role],
+            &(struct ir_extent){.base = trial_page(device), .length = TRIAL_PAGE},
+            &rail->trial_regions[role], &why);
         ir_unlock(&device->memory_lock);
         if (status)
             return status;

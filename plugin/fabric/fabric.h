@@ -21,6 +21,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "plugin/base/gpu.h"
 #include "plugin/base/limits.h"
 #include "plugin/base/status.h"
 
@@ -77,6 +78,9 @@ struct ir_fabric_caps {
     char protocol[IR_NAME_MAX]; /* two processes can talk only if this is equal */
     bool ip_interfaces;         /* NICs are what NCCL_SOCKET_IFNAME names */
     bool connections;           /* a mended path may stay stuck, until one of its ports is new */
+    bool gpu_memory;            /* it may register a GPU's, which only a try can confirm */
+    bool whole_lines;           /* each aligned 128 bytes of a write appear together */
+    bool aws_nics;              /* its NICs are those that the instance table describes */
     size_t max_packet;
     size_t max_write;
     size_t stripe_bytes; /* larger writes gain nothing */
@@ -163,7 +167,7 @@ struct ir_fabric_ops {
     void (*remove_address)(struct ir_port *port, struct ir_peer *peer);
 
     /* Deregistering is no fence, and a region must outlive the writes that read it. */
-    ir_status (*register_memory)(struct ir_port *port, void *base, size_t length,
+    ir_status (*register_memory)(struct ir_port *port, const struct ir_extent *extent,
                                  struct ir_region **region, struct ir_cause *why);
     void (*deregister_memory)(struct ir_port *port, struct ir_region *region);
 

@@ -10,7 +10,8 @@ struct ir_planned_device {
     char name[IR_PATH_MAX]; /* no two are equal: NCCL uses it as a key */
     char pci_path[IR_PATH_MAX];
     unsigned mbps;
-    unsigned rails;
+    unsigned rails;    /* with the standbys */
+    unsigned standbys; /* a set of rails: other devices' NICs, used only when its own have failed */
     size_t nics[IR_MAX_RAILS]; /* in the fabric's list */
     unsigned member_count;
     int members[IR_MAX_RAILS]; /* the devices that were fused into it, or itself */

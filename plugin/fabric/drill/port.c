@@ -88,12 +88,12 @@ void ir_drill_remove(struct ir_port *port, struct ir_peer *peer)
 }
 
 /* These two may overlap the data path, so they touch nothing of the port that changes. */
-ir_status ir_drill_register(struct ir_port *port, void *base, size_t length,
+ir_status ir_drill_register(struct ir_port *port, const struct ir_extent *extent,
                             struct ir_region **region, struct ir_cause *why)
 {
     const struct drill_port *wrapper = drill_port(port);
 
-    return drill_inner_ops(wrapper)->register_memory(wrapper->inner, base, length, region, why);
+    return drill_inner_ops(wrapper)->register_memory(wrapper->inner, extent, region, why);
 }
 
 void ir_drill_deregister(struct ir_port *port, struct ir_region *region)

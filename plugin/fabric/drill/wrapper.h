@@ -106,7 +106,7 @@ ir_status ir_drill_insert(struct ir_port *port, const struct ir_address *address
                           struct ir_peer **peer, struct ir_cause *why);
 void ir_drill_remove(struct ir_port *port, struct ir_peer *peer);
 void ir_drill_drop_if_unused(struct drill_port *port, struct drill_peer *peer);
-ir_status ir_drill_register(struct ir_port *port, void *base, size_t length,
+ir_status ir_drill_register(struct ir_port *port, const struct ir_extent *extent,
                             struct ir_region **region, struct ir_cause *why);
 void ir_drill_deregister(struct ir_port *port, struct ir_region *region);
 

@@ -156,7 +156,7 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
                            struct ir_port **port, struct ir_cause *why);
 void ir_ofi_close_port(struct ir_port *port);
 void ir_ofi_free_port(struct ofi_port *port);
-ir_status ir_ofi_register(struct ir_port *port, void *base, size_t length,
+ir_status ir_ofi_register(struct ir_port *port, const struct ir_extent *extent,
                           struct ir_region **region, struct ir_cause *why);
 void ir_ofi_deregister(struct ir_port *port, struct ir_region *region);
 

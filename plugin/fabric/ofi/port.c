@@ -170,7 +170,7 @@ static uint64_t fresh_key(struct ofi_port *port)
     return atomic_fetch_add(&port->owner->next_key, 1) % ir_first_bits(8 * (unsigned)bytes);
 }
 
-ir_status ir_ofi_register(struct ir_port *base_port, void *base, size_t length,
+ir_status ir_ofi_register(struct ir_port *base_port, const struct ir_extent *extent,
                           struct ir_region **out, struct ir_cause *why)
 {
     static const uint64_t access[IR_ROLES] = {
@@ -184,8 +184,8 @@ ir_status ir_ofi_register(struct ir_port *base_port, void *base, size_t length,
     if (!region)
         return ir_no_memory(why);
     ofi_lock_keys(port);
-    ir_status status = CALL(fi_mr_reg, port->domain, base, length, access[port->role], 0,
-                            fresh_key(port), 0, &region->mr, NULL);
+    ir_status status = CALL(fi_mr_reg, port->domain, extent->base, extent->length,
+                            access[port->role], 0, fresh_key(port), 0, &region->mr, NULL);
     ofi_unlock_keys(port);
     if (status) {
         free(region);
@@ -193,7 +193,7 @@ ir_status ir_ofi_register(struct ir_port *base_port, void *base, size_t length,
     }
     region->base.key = fi_mr_key(region->mr);
     if (port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-        region->base.base = (uintptr_t)base;
+        region->base.base = (uintptr_t)extent->base;
     TAILQ_INSERT_TAIL(&port->regions, region, in_port);
     *out = &region->base;
     return IR_OK;

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What is known of each type of EC2 instance. */
+#ifndef IR_PLATFORM_INSTANCE_H
+#define IR_PLATFORM_INSTANCE_H
+
+#include <stdbool.h>
+
+struct ir_instance {
+    const char *type;  /* how its DMI product name starts; NULL in the row for all others */
+    float latency_us;  /* to give NCCL, or 0 for the provider's */
+    unsigned nic_mbps; /* overrides what its EFA NICs report, unless 0 */
+    unsigned gpus;     /* or 0 if that is not known */
+    unsigned nics;
+    bool whole_lines; /* its EFA NICs place each aligned 128 bytes whole, whatever they say */
+    const char *const *nccl_defaults; /* NAME=value, then NULL */
+};
+
+/* Never NULL. */
+const struct ir_instance *ir_instance_named(const char *product_name);
+
+#endif

@@ -25,10 +25,10 @@ add_library(ironrail-core OBJECT
   engine/write.c
   fabric/drill/clock.c fabric/drill/fabric.c fabric/drill/incoming.c fabric/drill/outgoing.c
   fabric/drill/port.c fabric/drill/queue.c fabric/drill/read.c
-  platform/choose.c platform/nic_filter.c platform/plan.c)
+  platform/choose.c platform/instance.c platform/nic_filter.c platform/plan.c)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
-add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_OBJECTS:ironrail-core>)
+add_library(nccl-net-ironrail SHARED abi/host.c platform/sysfs.c $<TARGET_OBJECTS:ironrail-core>)
 target_link_libraries(nccl-net-ironrail PRIVATE ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})

@@ -15,3 +15,5 @@ add_library(ironrail-sim STATIC
   profiles.c wire.c world.c)
 target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ironrail-base)
 target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)
+
+add_subdirectory(machine)

@@ -219,6 +219,11 @@ struct ir_policy ir_host_policy(void)
     return sim.entered->policy;
 }
 
+const struct ir_instance *ir_host_instance(void)
+{
+    return ir_instance_named("");
+}
+
 ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
                               struct ir_fabric **fabric, struct ir_cause *why)
 {

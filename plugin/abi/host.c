@@ -5,6 +5,7 @@
 
 #include "plugin/abi/process.h"
 #include "plugin/fabric/ofi/ofi.h"
+#include "plugin/platform/sysfs.h"
 
 static struct ir_process process;
 static bool hooked, exiting;
@@ -31,6 +32,11 @@ struct ir_identity ir_host_identity(void)
 struct ir_policy ir_host_policy(void)
 {
     return ir_default_policy();
+}
+
+const struct ir_instance *ir_host_instance(void)
+{
+    return ir_instance_named(ir_sysfs_read("/sys/class/dmi/id/product_name").text);
 }
 
 /*

@@ -83,6 +83,7 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
         return status;
 
     process->identity = ir_host_identity();
+    process->instance = process->fabric->caps.aws_nics ? ir_host_instance() : NULL;
     ir_policy_set_timeout(&policy, settings.peer_timeout);
     status = plan_devices(process, &settings, why);
     if (!status && *settings.text[IR_SET_FAULTS])
@@ -97,7 +98,8 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
     }
     process->whole_lines =
         process->fabric->caps.whole_lines || (process->instance && process->instance->whole_lines);
-    process->latency_us = process->fabric->caps.latency_us;
+    process->latency_us =
+        process->instance ? process->instance->latency_us : process->fabric->caps.latency_us;
     process->max_message = ir_engine_max_message(process->engine);
     announce(process);
     return IR_OK;

@@ -64,6 +64,7 @@ struct ir_process *ir_host_process(void);
 char *const *ir_host_environment(void);
 struct ir_identity ir_host_identity(void);
 struct ir_policy ir_host_policy(void);
+const struct ir_instance *ir_host_instance(void);
 ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
                               struct ir_fabric **fabric, struct ir_cause *why);
 

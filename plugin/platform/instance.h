@@ -7,7 +7,7 @@
 
 struct ir_instance {
     const char *type;  /* how its DMI product name starts; NULL in the row for all others */
-    float latency_us;  /* to give NCCL, or 0 for the provider's */
+    float latency_us;  /* to give NCCL */
     unsigned nic_mbps; /* overrides what its EFA NICs report, unless 0 */
     unsigned gpus;     /* or 0 if that is not known */
     unsigned nics;

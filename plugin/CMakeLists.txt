@@ -1,4 +1,5 @@
 add_library(ironrail-base STATIC
+  base/environment.c
   base/ids.c base/log.c base/pool.c base/quantity.c base/settings.c base/status.c base/text.c)
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
 

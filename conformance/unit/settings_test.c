@@ -99,19 +99,20 @@ END_TEST
 
 START_TEST(defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing)
 {
-    struct ir_ofi_loan loan;
+    struct ir_environment_change loan;
+    struct ir_cause why;
 
     setenv("FI_PROVIDER", "TCP", 1);
     setenv("FI_OFI_RXM_MSG_RX_SIZE", "7", 1);
     setenv("OLD", "before", 1);
     unsetenv("FI_TCP_MAX_RX_SIZE");
-    ir_ofi_lend_defaults(&loan);
+    ck_assert_int_eq(ir_ofi_lend_defaults(&loan, &why), IR_OK);
     ck_assert_pstr_eq(getenv("FI_TCP_MAX_RX_SIZE"), "256");
     if (_i) /* as another thread of the host might */
-        setenv(_i == 1 ? "OLD" : "NEW", "meanwhile", 1);
-    ir_ofi_take_back_defaults(&loan);
+        setenv(_i == 1 ? "OLD" : _i == 2 ? "NEW" : "FI_TCP_MAX_RX_SIZE", "meanwhile", 1);
+    ir_environment_take_back(&loan);
 
-    ck_assert_pstr_eq(getenv("FI_TCP_MAX_RX_SIZE"), NULL);
+    ck_assert_pstr_eq(getenv("FI_TCP_MAX_RX_SIZE"), _i == 3 ? "meanwhile" : NULL);
     ck_assert_pstr_eq(getenv("FI_OFI_RXM_MSG_RX_SIZE"), "7");
     ck_assert_pstr_eq(getenv("OLD"), _i == 1 ? "meanwhile" : "before");
     ck_assert_pstr_eq(getenv("NEW"), _i == 2 ? "meanwhile" : NULL);
@@ -140,6 +141,6 @@ void add_settings_tests(TCase *tests)
     tcase_add_loop_test(tests, timeout_is_read_as_typed_or_refused_by_name, 0, IR_COUNT(timeouts));
     tcase_add_test(tests, overlong_value_is_refused_and_not_cut_short);
     tcase_add_test(tests, unknown_name_is_warned_of_as_one_line_of_text);
-    tcase_add_loop_test(tests, defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing, 0, 3);
+    tcase_add_loop_test(tests, defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing, 0, 4);
     tcase_add_loop_test(tests, manual_has_the_row_that_the_table_gives, 0, IR_SETTINGS);
 }

@@ -6,15 +6,9 @@
 #ifndef IR_FABRIC_OFI_DEFAULTS_H
 #define IR_FABRIC_OFI_DEFAULTS_H
 
-#include <stddef.h>
+#include "plugin/base/environment.h"
 
-struct ir_ofi_loan {
-    char **own, **lent; /* environments; `lent` is NULL if nothing was */
-    size_t own_count;
-    unsigned defaults; /* the set that was lent */
-};
-
-void ir_ofi_lend_defaults(struct ir_ofi_loan *loan);
-void ir_ofi_take_back_defaults(const struct ir_ofi_loan *loan);
+/* ir_environment_take_back ends the loan. */
+ir_status ir_ofi_lend_defaults(struct ir_environment_change *loan, struct ir_cause *why);
 
 #endif

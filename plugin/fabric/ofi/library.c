@@ -60,16 +60,18 @@ static void initialise(void *handle)
     __typeof__(fi_getparams) *get_settings;
     __typeof__(fi_freeparams) *free_settings;
     struct fi_param *settings;
-    struct ir_ofi_loan loan;
+    struct ir_environment_change loan;
+    struct ir_cause why;
     int count;
 
     if (!find_symbol(handle, "fi_getparams", "FABRIC_1.0", &get_settings) ||
         !find_symbol(handle, "fi_freeparams", "FABRIC_1.0", &free_settings))
         return;
-    ir_ofi_lend_defaults(&loan);
+    if (ir_ofi_lend_defaults(&loan, &why))
+        return;
     if (!get_settings(&settings, &count))
         free_settings(settings);
-    ir_ofi_take_back_defaults(&loan);
+    ir_environment_take_back(&loan);
 }
 
 static void *open_library(void)

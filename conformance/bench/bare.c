@@ -13,6 +13,7 @@
 #include "conformance/bench/common.h"
 #include "plugin/base/text.h"
 #include "plugin/fabric/ofi/library.h"
+#include "plugin/fabric/ofi/providers.h"
 
 #define SHM_SCHEME "fi_shm://"
 
@@ -29,6 +30,7 @@ struct bare_path {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_cq *cq;
+    struct fid_eq *eq;
     struct fid_av *av;
     struct fid_ep *endpoint;
     struct fid_mr *region; /* NULL unless the provider wants one */
@@ -111,8 +113,19 @@ static ir_status find_provider(struct bare_path *bare, struct ir_cause *why)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 
+    /* Of EFA's two fabrics, only one has tagged messages of any size. */
     snprintf(provider, sizeof(provider), "%s", setting ? setting : "");
-    ir_status status = ir_ofi_find(&bare->library, ir_trim(provider), hints, &bare->infos, why);
+    if (strcasestr(provider, "efa-direct"))
+        snprintf(provider, sizeof(provider), "efa");
+    ir_status status =
+        ir_ofi_find(&bare->library, IR_OFI_API, ir_trim(provider), hints, &bare->infos, why);
+    if (!status && ir_ofi_provider(bare->infos)->efa) {
+        /* With the plugin's API, so that it too gets the NIC's RDMA. */
+        bare->library.freeinfo(bare->infos);
+        bare->infos = NULL;
+        status = ir_ofi_find(&bare->library, ir_ofi_efa_api(&bare->library), "efa", hints,
+                             &bare->infos, why);
+    }
     bare->library.freeinfo(hints);
     return status;
 }
@@ -138,6 +151,19 @@ static struct fi_info *pick_nic(struct fi_info *infos, const char *nic)
     return best;
 }
 
+/* Without an event queue EFA aborts on an error, and within a host it would bypass the NIC. */
+static ir_status prepare_for_efa(struct bare_path *bare, struct ir_cause *why)
+{
+    struct fi_eq_attr eq_attr = {.wait_obj = FI_WAIT_NONE};
+    const bool permitted = false;
+
+    TRY(CALL(fi_eq_open, bare->fabric, &eq_attr, &bare->eq, NULL));
+    TRY(CALL(fi_ep_bind, bare->endpoint, &bare->eq->fid, 0));
+    int result = fi_setopt(&bare->endpoint->fid, FI_OPT_ENDPOINT, OFI_OPT_SHARED_MEMORY_PERMITTED,
+                           &permitted, sizeof(permitted));
+    return result == -FI_ENOPROTOOPT ? IR_OK : called(bare, "fi_setopt", result, why);
+}
+
 static ir_status open_endpoint(struct bare_path *bare, struct fi_info *info, struct ir_cause *why)
 {
     struct fi_cq_attr cq_attr = {.format = FI_CQ_FORMAT_MSG};
@@ -151,6 +177,8 @@ static ir_status open_endpoint(struct bare_path *bare, struct fi_info *info, str
     TRY(CALL(fi_endpoint, bare->domain, info, &bare->endpoint, NULL));
     TRY(CALL(fi_ep_bind, bare->endpoint, &bare->cq->fid, FI_TRANSMIT | FI_RECV));
     TRY(CALL(fi_ep_bind, bare->endpoint, &bare->av->fid, 0));
+    if (ir_ofi_provider(info)->efa)
+        TRY(prepare_for_efa(bare, why));
     return CALL(fi_enable, bare->endpoint);
 }
 
@@ -177,7 +205,7 @@ static ir_status set_up(struct bare_path *bare, const struct buffers *buffers,
     TRY(ir_ofi_load(&bare->library, why));
     TRY(find_provider(bare, why));
 
-    const char *provider = bare->infos->fabric_attr->prov_name;
+    const char *provider = ir_ofi_name(bare->infos);
     struct fi_info *info = pick_nic(bare->infos, card->nic);
     if (!info)
         return ir_fail(why, IR_INVALID, "provider %s has no NIC named '%s'", provider, card->nic);
@@ -245,6 +273,7 @@ void bare_close(struct bare_path *bare)
     close_object(bare->region);
     close_object(bare->av);
     close_object(bare->cq);
+    close_object(bare->eq);
     close_object(bare->domain);
     close_object(bare->fabric);
     if (bare->infos)

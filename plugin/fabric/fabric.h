@@ -81,6 +81,8 @@ struct ir_fabric_caps {
     bool gpu_memory;            /* it may register a GPU's, which only a try can confirm */
     bool whole_lines;           /* each aligned 128 bytes of a write appear together */
     bool aws_nics;              /* its NICs are those that the instance table describes */
+    bool emulated_writes;       /* software places them, so no instance type keeps lines whole */
+    const char *no_gpu_memory;  /* why gpu_memory is false: a constant string, or NULL */
     size_t max_packet;
     size_t max_write;
     size_t stripe_bytes; /* larger writes gain nothing */
@@ -109,11 +111,14 @@ struct ir_port {
 
 struct ir_peer {
     struct ir_address address;
+    const char
+        *error; /* why the last send to end failed, as a constant string; NULL if it did not */
 };
 
 struct ir_region {
     uint64_t key;
     uint64_t base; /* what a peer calls the region's first byte */
+    bool by_dmabuf;
 };
 
 /* A write or a read. The target must have inserted the initiator's address. */

@@ -59,7 +59,7 @@ void ir_ofi_follow_addresses(struct ofi_fabric *fabric)
         memcpy(info->src_addr, successor,
                successor->sa_family == AF_INET ? sizeof(struct sockaddr_in)
                                                : sizeof(struct sockaddr_in6));
-        fabric->moves[nic]++;
+        fabric->states[nic].moves++;
         pthread_mutex_unlock(&fabric->address_lock);
     }
     freeifaddrs(all);

@@ -7,17 +7,21 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "plugin/base/containers.h"
 #include "plugin/base/lock.h"
+#include "plugin/base/log.h"
 #include "plugin/base/pool.h"
 #include "plugin/fabric/fabric.h"
 #include "plugin/fabric/ofi/library.h"
 #include "plugin/fabric/ofi/providers.h"
 #include "plugin/fabric/ofi/shm.h"
+
+#define OFI_CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 struct ofi_keeper {
     pthread_t thread;
@@ -28,14 +32,31 @@ struct ofi_keeper {
     bool stopping;
 };
 
+struct ofi_domain {
+    struct fid_fabric *fabric;
+    struct fid_domain *fid;
+    unsigned users;
+    struct ofi_domain **shared; /* where others find it, or NULL */
+};
+
+struct ofi_nic_state {
+    atomic_uint moves;         /* how often its address has changed */
+    struct ofi_domain *domain; /* that its ports share, if any */
+};
+
 struct ofi_fabric {
     struct ir_fabric base;
+    const struct ir_log *log;
     struct ir_ofi_library library;
     const struct ir_ofi_provider *provider;
     struct fi_info *infos; /* listed once: a NIC that is down would be missing from a new list */
     struct ir_nic *nics;   /* one for each of `infos`, then those that libfabric left out */
     size_t nic_count;
-    atomic_uint *moves;           /* for each NIC, how often its address has changed */
+    struct ofi_nic_state *states; /* one for each NIC */
+    unsigned options;             /* the set of efa.c's that the provider accepts */
+    pthread_mutex_t domain_lock;
+    pthread_mutex_t linger_lock;
+    struct ofi_port *lingering;
     pthread_mutex_t address_lock; /* of those in `infos`, which the keeper changes */
     atomic_uint_fast64_t
         next_key; /* no key is used twice, so one from a closed port opens nothing */
@@ -73,11 +94,11 @@ struct ofi_op {
     TAILQ_ENTRY(ofi_op) in_queue;
     enum ofi_op_kind kind;
     struct ir_rma rma; /* a send uses peer and length */
+    void *descriptor;  /* of `packet` */
     _Alignas(64) char packet[];
 };
 TAILQ_HEAD(ofi_ops, ofi_op);
 
-/* A port has a domain of its own, because on sockets nothing less can be closed safely. */
 struct ofi_port {
     struct ir_port base;
     struct ofi_fabric *owner;
@@ -85,15 +106,23 @@ struct ofi_port {
     size_t nic;
     unsigned moves; /* its NIC's, when it was opened */
     struct fi_info *info;
-    struct fid_fabric *fabric;
-    struct fid_domain *domain;
+    struct ofi_domain *domain;
     struct fid_av *av;
     struct fid_cq *cq;
+    struct fid_eq *eq; /* NULL unless the provider needs one */
     struct fid_ep *ep;
+    size_t cq_entries;
+    unsigned polls;
+    bool crowded;          /* it has been said that its peers could overrun `cq` */
+    const char *complaint; /* the last that came through `eq` */
+    pthread_t closer;      /* see linger.c */
+    struct ofi_port *next_lingering;
 
     struct ofi_peer *peers;
     TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
     TAILQ_HEAD(, ofi_region) regions;
+    atomic_size_t region_count;
+    struct ofi_slab *slabs;
     struct ir_lock keys; /* see ofi_lock_keys */
 
     /* Operations outlive the queue that may still name them. */
@@ -123,6 +152,17 @@ static inline struct ofi_region *ofi_region(struct ir_region *region)
     return IR_CONTAINER(region, struct ofi_region, base);
 }
 
+/* A write leaves the receive that it uses up untouched. */
+static inline size_t ofi_packet_room(const struct ofi_port *port)
+{
+    return port->role == IR_CONTROL ? port->owner->base.caps.max_packet : sizeof(uint64_t);
+}
+
+static inline bool ofi_may_linger(const struct ofi_port *port)
+{
+    return port->role == IR_IN && port->owner->provider->may_emulate;
+}
+
 /*
  * libfabric 1.17's net provider claims to be thread-safe, but a poll looks up a write's key with no
  * lock against registration, and may find another buffer's. Registering on sockets is quick.
@@ -143,8 +183,41 @@ static inline void ofi_unlock_keys(struct ofi_port *port)
 ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_t result,
                        struct ir_cause *why);
 
+/* The same for an error that a queue reports. `of_a_peer` says that the port itself is sound. */
+struct ir_ofi_error ir_ofi_explain(const struct ofi_fabric *fabric, int error, int provider_error);
+/* Reads the event queue, which has the errors that belong to no operation of ours. */
+void ir_ofi_poll_events(struct ofi_port *port);
+
 /* addresses.c */
 void ir_ofi_follow_addresses(struct ofi_fabric *fabric);
+
+/* domain.c */
+ir_status ir_ofi_open_domain(struct ofi_fabric *fabric, struct fi_info *info,
+                             struct ofi_domain **domain, struct ir_cause *why);
+ir_status ir_ofi_join_domain(struct ofi_port *port, struct ir_cause *why);
+void ir_ofi_leave_domain(struct ofi_fabric *fabric, struct ofi_domain *domain);
+
+/* efa.c */
+ir_status ir_efa_find(struct ofi_fabric *fabric, const char *name, struct ir_cause *why);
+ir_status ir_efa_survey(struct ofi_fabric *fabric, struct ir_cause *why); /* completes the caps */
+void ir_efa_narrow(const struct ofi_port *port); /* its info, to what its role needs */
+ir_status ir_efa_set_options(const struct ofi_port *port, struct ir_cause *why);
+bool ir_efa_guards_queues(const struct ofi_fabric *fabric); /* a write waits for a receive */
+
+/* fabric.c: what we ask of every provider, or NULL. */
+struct fi_info *ir_ofi_hints(const struct ofi_fabric *fabric);
+
+/* linger.c */
+void ir_ofi_close_lingering(struct ofi_port *port); /* the fence; frees the port once it can */
+void ir_ofi_await_lingering(struct ofi_fabric *fabric);
+
+/* memory.c */
+ir_status ir_ofi_register(struct ir_port *port, const struct ir_extent *extent,
+                          struct ir_region **region, struct ir_cause *why);
+void ir_ofi_deregister(struct ir_port *port, struct ir_region *region);
+void ir_ofi_deregister_all(struct ofi_port *port);
+ir_status ir_ofi_take_packet(struct ofi_port *port, struct ofi_op **op, struct ir_cause *why);
+void ir_ofi_free_slabs(struct ofi_port *port);
 
 /* nics.c */
 const void *ir_ofi_host(const struct sockaddr *address); /* its IP address */
@@ -156,9 +229,6 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
                            struct ir_port **port, struct ir_cause *why);
 void ir_ofi_close_port(struct ir_port *port);
 void ir_ofi_free_port(struct ofi_port *port);
-ir_status ir_ofi_register(struct ir_port *port, const struct ir_extent *extent,
-                          struct ir_region **region, struct ir_cause *why);
-void ir_ofi_deregister(struct ir_port *port, struct ir_region *region);
 
 /* peers.c */
 ir_status ir_ofi_insert(struct ir_port *port, const struct ir_address *address,
@@ -184,6 +254,8 @@ void ir_ofi_free_socket_port(struct ofi_port *port);
 uint64_t ir_ofi_now(struct ir_fabric *fabric);
 void ir_ofi_pause(struct ir_fabric *fabric, uint64_t nanoseconds);
 uint64_t ir_ofi_random(struct ir_fabric *fabric);
+int ir_ofi_start_thread(pthread_t *thread, void *(*run)(void *), void *argument); /* an errno */
+bool ir_ofi_join_thread(pthread_t thread, uint64_t deadline);
 ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, void *argument,
                               struct ir_cause *why);
 void ir_ofi_stop_keeper(struct ir_fabric *fabric);

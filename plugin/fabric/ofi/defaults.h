@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Some providers give every endpoint pools of tens of megabytes, which only environment variables
- * can shrink. Those that the user has not set are lent to the environment while libfabric reads it.
+ * Only environment variables can shrink some providers' pools, or make EFA safe across a fork.
+ * Those that the user has not set are lent to the environment while libfabric reads it.
  */
 #ifndef IR_FABRIC_OFI_DEFAULTS_H
 #define IR_FABRIC_OFI_DEFAULTS_H

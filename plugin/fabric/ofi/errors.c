@@ -2,6 +2,7 @@
 /* Turns libfabric's and libc's error numbers into causes that say what to look at. */
 #include <errno.h>
 #include <rdma/fi_errno.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "plugin/base/text.h"
@@ -32,5 +33,43 @@ ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_
         return IR_EXHAUSTED;
     default:
         return IR_FABRIC;
+    }
+}
+
+struct ir_ofi_error ir_ofi_explain(const struct ofi_fabric *fabric, int error, int provider_error)
+{
+    for (const struct ir_ofi_error *row = fabric->provider->errors; row && row->text; row++)
+        if (row->number == provider_error)
+            return *row;
+    return (struct ir_ofi_error){.number = provider_error,
+                                 .text = fabric->library.strerror(error ? abs(error) : FI_EOTHER)};
+}
+
+static void on_event_error(struct ofi_port *port, const struct fi_eq_err_entry *entry)
+{
+    const struct ofi_fabric *fabric = port->owner;
+    struct ir_ofi_error error = ir_ofi_explain(fabric, entry->err, entry->prov_errno);
+    const char *nic = fabric->nics[port->nic].name;
+
+    if (!error.of_a_peer && port->base.health != IR_PORT_BROKEN) {
+        port->base.health = IR_PORT_BROKEN;
+        ir_warn(fabric->log, "a port on %s has failed, and will be replaced: %s (%d)", nic,
+                error.text, error.number);
+    } else if (error.text != port->complaint) {
+        ir_info(fabric->log, "a port on %s reports %s", nic, error.text);
+    }
+    port->complaint = error.text;
+}
+
+void ir_ofi_poll_events(struct ofi_port *port)
+{
+    struct fi_eq_entry other;
+    uint32_t kind;
+
+    while (fi_eq_read(port->eq, &kind, &other, sizeof(other), 0) == -FI_EAVAIL) {
+        struct fi_eq_err_entry entry = {0};
+        if (fi_eq_readerr(port->eq, &entry, 0) <= 0)
+            return;
+        on_event_error(port, &entry);
     }
 }

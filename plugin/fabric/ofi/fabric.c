@@ -16,6 +16,7 @@ static size_t list_nics(struct ir_fabric *base, const struct ir_nic **nics)
 
 static void abandon(struct ir_fabric *base)
 {
+    ir_ofi_await_lingering(ofi_fabric(base));
     if (ofi_fabric(base)->provider->shared_memory)
         ir_shm_remove_own_files(&ofi_fabric(base)->shm);
 }
@@ -24,12 +25,13 @@ static void close_fabric(struct ir_fabric *base)
 {
     struct ofi_fabric *fabric = ofi_fabric(base);
 
+    ir_ofi_await_lingering(fabric);
     if (fabric->shm.open)
         ir_shm_close(fabric);
     if (fabric->infos)
         fabric->library.freeinfo(fabric->infos);
     free(fabric->nics);
-    free(fabric->moves);
+    free(fabric->states);
     free(fabric);
     /* 1.17 leaks a little with each port, which keeps the freed pools round it from going back. */
     malloc_trim(0);
@@ -56,12 +58,12 @@ static const struct ir_fabric_ops ops = {
     .close = close_fabric,
 };
 
-static ir_status find_provider(struct ofi_fabric *fabric, const char *name, struct ir_cause *why)
+struct fi_info *ir_ofi_hints(const struct ofi_fabric *fabric)
 {
     struct fi_info *hints = fabric->library.dupinfo(NULL);
 
     if (!hints)
-        return ir_no_memory(why);
+        return NULL;
     hints->caps = FI_MSG | FI_RMA;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
@@ -69,16 +71,28 @@ static ir_status find_provider(struct ofi_fabric *fabric, const char *name, stru
     hints->domain_attr->cq_data_size = sizeof(uint32_t);
     hints->domain_attr->threading = FI_THREAD_SAFE; /* registration overlaps the data path */
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    return hints;
+}
 
-    ir_status status = ir_ofi_find(&fabric->library, name, hints, &fabric->infos, why);
+/* EFA is asked apart: the modes that it needs would change what the others offer. */
+static ir_status find_provider(struct ofi_fabric *fabric, const char *name, struct ir_cause *why)
+{
+    ir_status status = ir_efa_find(fabric, name, why);
+
+    if (status != IR_INVALID)
+        return status;
+    struct fi_info *hints = ir_ofi_hints(fabric);
+    if (!hints)
+        return ir_no_memory(why);
+    status = ir_ofi_find(&fabric->library, IR_OFI_API, name, hints, &fabric->infos, why);
     fabric->library.freeinfo(hints);
     return status;
 }
 
 static void describe_provider(struct ofi_fabric *fabric)
 {
-    const char *name = fabric->infos->fabric_attr->prov_name;
-    const struct ir_ofi_provider *provider = ir_ofi_provider(name);
+    const char *name = ir_ofi_name(fabric->infos);
+    const struct ir_ofi_provider *provider = ir_ofi_provider(fabric->infos);
     struct ir_fabric_caps *caps = &fabric->base.caps;
     size_t largest = fabric->infos->ep_attr->max_msg_size;
     uint32_t version = fabric->library.version();
@@ -86,7 +100,9 @@ static void describe_provider(struct ofi_fabric *fabric)
     fabric->provider = provider;
     *caps = (struct ir_fabric_caps){
         .ip_interfaces = provider->sockets,
-        .connections = provider->sockets,
+        .connections = provider->sockets || provider->numbers_sends,
+        .aws_nics = provider->efa,
+        .no_gpu_memory = "only EFA reaches it, and NCCL stages through the host elsewhere",
         .max_packet = ir_min(provider->max_packet, largest),
         .max_write = ir_min(IR_MAX_MESSAGE, largest),
         .stripe_bytes = ir_min(provider->stripe_bytes, largest),
@@ -106,7 +122,9 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
     if (!fabric)
         return ir_no_memory(why);
     fabric->base.ops = &ops;
-    fabric->address_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    fabric->log = log;
+    fabric->address_lock = fabric->domain_lock = fabric->linger_lock =
+        (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     fabric->next_key = ir_ofi_random(&fabric->base);
 
     ir_status status = ir_ofi_load(&fabric->library, why);
@@ -116,13 +134,17 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
         describe_provider(fabric);
         status = ir_ofi_describe_nics(fabric, why);
     }
+    if (!status && fabric->provider->efa)
+        status = ir_efa_survey(fabric, why);
     if (!status && fabric->provider->shared_memory)
         status = ir_shm_open(fabric, why);
     if (status) {
         close_fabric(&fabric->base);
         return status;
     }
-    if (!fabric->provider->fence_known)
+    if (fabric->provider->efa)
+        ir_info(log, "closing a port is assumed to stop late writes; `ironrail check` tries that");
+    else if (!fabric->provider->fence_known)
         ir_warn(log, "provider %s is untried: closing a port is not known to stop late writes",
                 fabric->base.caps.provider);
     *out = &fabric->base;

@@ -10,8 +10,9 @@
 #include <signal.h>
 
 #include "plugin/base/status.h"
+#include "plugin/fabric/ofi/newer.h"
 
-/* The API that we ask for. Every later release still serves it. */
+/* The API that we ask of all but EFA. Every later release still serves it. */
 #define IR_OFI_API FI_VERSION(1, 17)
 
 /* All else in libfabric's API is inline, except fi_allocinfo: use dupinfo(NULL). */
@@ -25,6 +26,12 @@ struct ir_ofi_library {
     const char *(*strerror)(int error);
 };
 
+/* EFA does RDMA by default from API 1.18 on, and takes a dmabuf from 1.20 on. */
+static inline uint32_t ir_ofi_efa_api(const struct ir_ofi_library *library)
+{
+    return library->version() < OFI_DMABUF_API ? library->version() : OFI_DMABUF_API;
+}
+
 /* The library then stays loaded for the life of the process. */
 ir_status ir_ofi_load(struct ir_ofi_library *library, struct ir_cause *why);
 
@@ -32,7 +39,7 @@ ir_status ir_ofi_load(struct ir_ofi_library *library, struct ir_cause *why);
  * Picks a provider and lists what it offers for the hints, for the caller to free with freeinfo.
  * `provider` is a name as users type it; NULL or empty picks the best that FI_PROVIDER leaves.
  */
-ir_status ir_ofi_find(const struct ir_ofi_library *library, const char *provider,
+ir_status ir_ofi_find(const struct ir_ofi_library *library, uint32_t api, const char *provider,
                       const struct fi_info *hints, struct fi_info **infos, struct ir_cause *why);
 
 /* Brackets a call in which libfabric may install signal handlers. */

@@ -96,6 +96,14 @@ static bool has_ip_address(const struct fi_info *info)
             info->addr_format == FI_SOCKADDR_IN6);
 }
 
+static void describe_link(struct ir_nic *nic, const struct fi_link_attr *link)
+{
+    nic->mbps = (unsigned)(link->speed / 1000000);
+    nic->down = link->state == FI_LINK_DOWN;
+    if (link->address)
+        snprintf(nic->address, sizeof(nic->address), "%s", link->address);
+}
+
 static void describe(const struct ofi_fabric *fabric, const struct fi_info *info,
                      struct ir_nic *nic)
 {
@@ -105,7 +113,7 @@ static void describe(const struct ofi_fabric *fabric, const struct fi_info *info
     else if (fabric->provider->shared_memory)
         nic->kind = IR_NIC_LOOPBACK;
     else if (info->nic && info->nic->link_attr)
-        nic->mbps = (unsigned)(info->nic->link_attr->speed / 1000000);
+        describe_link(nic, info->nic->link_attr);
 }
 
 /* libfabric says nothing of an interface that is down or has no address, but users will ask. */
@@ -130,7 +138,7 @@ ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why)
     for (size_t i = 0; interfaces && interfaces[i].if_name; i++)
         most++;
 
-    fabric->moves = calloc(most, sizeof(*fabric->moves));
+    fabric->states = calloc(most, sizeof(*fabric->states));
     fabric->nics = calloc(most, sizeof(*fabric->nics));
     if (fabric->nics) {
         for (const struct fi_info *info = fabric->infos; info; info = info->next)
@@ -140,5 +148,5 @@ ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why)
     }
     if (interfaces)
         if_freenameindex(interfaces);
-    return fabric->nics && fabric->moves ? IR_OK : ir_no_memory(why);
+    return fabric->nics && fabric->states ? IR_OK : ir_no_memory(why);
 }

@@ -5,6 +5,11 @@
 
 #include "plugin/fabric/ofi/backend.h"
 
+enum {
+    MOST_REMEMBERED = 2 * IR_MAX_PEERS,
+    PEER_STRIPES = 128, /* that the engine lets each peer have in flight */
+};
+
 ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, const void *name,
                                 struct ir_cause *why)
 {
@@ -50,6 +55,21 @@ static ir_status add_peer(struct ofi_port *port, const struct ir_address *addres
     return IR_OK;
 }
 
+static void warn_if_crowded(struct ofi_port *port)
+{
+    const struct ofi_fabric *fabric = port->owner;
+    size_t room = port->cq_entries / PEER_STRIPES;
+
+    if (port->crowded || port->role != IR_IN || !fabric->provider->efa ||
+        ir_efa_guards_queues(fabric) || HASH_COUNT(port->peers) <= room)
+        return;
+    port->crowded = true;
+    ir_warn(fabric->log,
+            "more than %zu peers write to %s, which could overrun its completion queue; "
+            "libfabric 2.5 or later rules that out",
+            room, fabric->nics[port->nic].name);
+}
+
 ir_status ir_ofi_insert(struct ir_port *base, const struct ir_address *address,
                         struct ir_peer **out, struct ir_cause *why)
 {
@@ -64,6 +84,7 @@ ir_status ir_ofi_insert(struct ir_port *base, const struct ir_address *address,
         ir_status status = add_peer(port, address, &peer, why);
         if (status)
             return status;
+        warn_if_crowded(port);
     }
     peer->users++;
     *out = &peer->base;
@@ -78,6 +99,12 @@ void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer)
         /* shm hands a removed peer's place, still marked as connected, to the next one. */
         if (port->shm.guard)
             return;
+        /* The peer would go on from its own count of our sends, and we from 0. */
+        if (port->role == IR_CONTROL && port->owner->provider->numbers_sends) {
+            if (HASH_COUNT(port->peers) > MOST_REMEMBERED && !port->base.health)
+                port->base.health = IR_PORT_SPENT;
+            return;
+        }
         fi_av_remove(port->av, &peer->entry, 1, 0);
     }
     HASH_DEL(port->peers, peer);

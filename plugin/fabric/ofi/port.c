@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A port's life, and the memory registered on it. */
+/* A port's life. */
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 
@@ -9,7 +9,8 @@
 #define CALL(function, ...) ir_ofi_check(port->owner, #function, function(__VA_ARGS__), why)
 
 enum {
-    CQ_ENTRIES = 1024
+    CQ_ENTRIES = 1024,
+    MOST_CQ_ENTRIES = 1 << 16, /* the driver needs 2 MiB in one piece for this */
 };
 
 static ir_status copy_info(struct ofi_port *port, size_t nic, struct ir_cause *why)
@@ -23,34 +24,56 @@ static ir_status copy_info(struct ofi_port *port, size_t nic, struct ir_cause *w
         return ir_fail(why, IR_FABRIC, "the NIC is down or has no address");
     pthread_mutex_lock(&fabric->address_lock);
     port->nic = nic;
-    port->moves = fabric->moves[nic];
+    port->moves = fabric->states[nic].moves;
     port->info = fabric->library.dupinfo(info);
     pthread_mutex_unlock(&fabric->address_lock);
     if (!port->info)
         return ir_no_memory(why);
 
-    if (fabric->provider->queue_depth)
-        port->info->tx_attr->size = port->info->rx_attr->size = fabric->provider->queue_depth;
+    if (fabric->provider->queue_depth) {
+        port->info->tx_attr->size = ir_min(info->tx_attr->size, fabric->provider->queue_depth);
+        port->info->rx_attr->size = ir_min(info->rx_attr->size, fabric->provider->queue_depth);
+    }
+    if (fabric->provider->efa)
+        ir_efa_narrow(port);
     /* With virtual addresses, shm lets an initiator reach into its target with no check at all. */
     if (fabric->provider->shared_memory)
         port->info->domain_attr->mr_mode &= ~FI_MR_VIRT_ADDR;
     return IR_OK;
 }
 
+/* Nothing tells how large a queue the device allows, but that it refuses a larger one. */
+static ir_status open_completion_queue(struct ofi_port *port, struct ir_cause *why)
+{
+    size_t least = CQ_ENTRIES, most = CQ_ENTRIES;
+    int result;
+
+    if (port->owner->provider->efa) {
+        least = port->info->tx_attr->size + port->info->rx_attr->size;
+        most = port->role == IR_IN ? ir_max(MOST_CQ_ENTRIES, least) : least;
+    }
+    for (port->cq_entries = most;; port->cq_entries = ir_max(port->cq_entries / 2, least)) {
+        struct fi_cq_attr attr = {
+            .size = port->cq_entries, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_NONE};
+        result = fi_cq_open(port->domain->fid, &attr, &port->cq, NULL);
+        if (!result || port->cq_entries == least)
+            return ir_ofi_check(port->owner, "fi_cq_open", result, why);
+    }
+}
+
 static ir_status open_queues(struct ofi_port *port, struct ir_cause *why)
 {
     struct fi_av_attr av = {.type = FI_AV_TABLE};
-    struct fi_cq_attr cq = {
-        .size = CQ_ENTRIES, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_NONE};
-    int result = port->owner->library.fabric(port->info->fabric_attr, &port->fabric, NULL);
-    ir_status status = ir_ofi_check(port->owner, "fi_fabric", result, why);
+    struct fi_eq_attr eq = {.wait_obj = FI_WAIT_NONE};
+    ir_status status = ir_ofi_join_domain(port, why);
 
     if (!status)
-        status = CALL(fi_domain, port->fabric, port->info, &port->domain, NULL);
+        status = CALL(fi_av_open, port->domain->fid, &av, &port->av, NULL);
+    /* With no event queue to tell of an error, EFA aborts the process. */
+    if (!status && port->owner->provider->efa)
+        status = CALL(fi_eq_open, port->domain->fabric, &eq, &port->eq, NULL);
     if (!status)
-        status = CALL(fi_av_open, port->domain, &av, &port->av, NULL);
-    if (!status)
-        status = CALL(fi_cq_open, port->domain, &cq, &port->cq, NULL);
+        status = open_completion_queue(port, why);
     return status;
 }
 
@@ -72,13 +95,17 @@ static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
     struct ir_ofi_signals signals;
 
     ir_ofi_save_signals(&signals);
-    ir_status status = CALL(fi_endpoint, port->domain, port->info, &port->ep, NULL);
+    ir_status status = CALL(fi_endpoint, port->domain->fid, port->info, &port->ep, NULL);
     ir_ofi_restore_signals(&signals);
 
     if (!status)
         status = CALL(fi_ep_bind, port->ep, &port->av->fid, 0);
     if (!status)
         status = CALL(fi_ep_bind, port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV);
+    if (!status && port->eq)
+        status = CALL(fi_ep_bind, port->ep, &port->eq->fid, 0);
+    if (!status)
+        status = ir_efa_set_options(port, why);
     if (!status && shared_memory)
         status = ir_shm_name_port(port, why);
     if (!status)
@@ -107,14 +134,14 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     TAILQ_INIT(&port->unposted_receives);
     TAILQ_INIT(&port->unposted_notices);
     ir_pool_init(&port->rma_ops, sizeof(struct ofi_op));
-    ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + fabric->caps.max_packet);
+    ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + ofi_packet_room(port));
 
     ir_status status = copy_info(port, nic, why);
     if (!status)
         status = open_queues(port, why);
     if (!status)
         status = open_endpoint(port, why);
-    if (!status && role == IR_CONTROL)
+    if (!status)
         status = ir_ofi_stock_receives(port, why);
     if (status) {
         ir_ofi_free_port(port);
@@ -124,20 +151,17 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     return IR_OK;
 }
 
-#define CLOSE_IF_OPEN(object) ((object) ? fi_close(&(object)->fid) : 0)
-
 /* No poll may come between these steps: on sockets it could still place bytes, or crash. */
 void ir_ofi_free_port(struct ofi_port *port)
 {
-    struct ofi_region *region, *next;
-
-    CLOSE_IF_OPEN(port->ep);
-    TAILQ_FOREACH_SAFE(region, &port->regions, in_port, next)
-        ir_ofi_deregister(&port->base, &region->base);
-    CLOSE_IF_OPEN(port->av);
-    CLOSE_IF_OPEN(port->cq);
-    CLOSE_IF_OPEN(port->domain);
-    CLOSE_IF_OPEN(port->fabric);
+    OFI_CLOSE(port->ep);
+    ir_ofi_deregister_all(port);
+    OFI_CLOSE(port->av);
+    OFI_CLOSE(port->cq);
+    OFI_CLOSE(port->eq);
+    ir_ofi_free_slabs(port);
+    if (port->domain)
+        ir_ofi_leave_domain(port->owner, port->domain);
 
     ir_ofi_free_peers(port);
     if (port->shm.guard)
@@ -158,54 +182,8 @@ void ir_ofi_close_port(struct ir_port *base)
         ir_shm_retire_port(port);
     else if (provider->sockets && port->role != IR_OUT)
         ir_ofi_free_socket_port(port);
+    else if (ofi_may_linger(port))
+        ir_ofi_close_lingering(port);
     else
         ir_ofi_free_port(port);
-}
-
-static uint64_t fresh_key(struct ofi_port *port)
-{
-    size_t bytes = ir_min(ir_max(port->info->domain_attr->mr_key_size, 1), sizeof(uint64_t));
-
-    /* All ones means "no key". */
-    return atomic_fetch_add(&port->owner->next_key, 1) % ir_first_bits(8 * (unsigned)bytes);
-}
-
-ir_status ir_ofi_register(struct ir_port *base_port, const struct ir_extent *extent,
-                          struct ir_region **out, struct ir_cause *why)
-{
-    static const uint64_t access[IR_ROLES] = {
-        [IR_CONTROL] = FI_READ | FI_REMOTE_READ,
-        [IR_IN] = FI_REMOTE_WRITE,
-        [IR_OUT] = FI_WRITE,
-    };
-    struct ofi_port *port = ofi_port(base_port);
-    struct ofi_region *region = calloc(1, sizeof(*region));
-
-    if (!region)
-        return ir_no_memory(why);
-    ofi_lock_keys(port);
-    ir_status status = CALL(fi_mr_reg, port->domain, extent->base, extent->length,
-                            access[port->role], 0, fresh_key(port), 0, &region->mr, NULL);
-    ofi_unlock_keys(port);
-    if (status) {
-        free(region);
-        return status;
-    }
-    region->base.key = fi_mr_key(region->mr);
-    if (port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-        region->base.base = (uintptr_t)extent->base;
-    TAILQ_INSERT_TAIL(&port->regions, region, in_port);
-    *out = &region->base;
-    return IR_OK;
-}
-
-void ir_ofi_deregister(struct ir_port *port, struct ir_region *base)
-{
-    struct ofi_region *region = ofi_region(base);
-
-    TAILQ_REMOVE(&ofi_port(port)->regions, region, in_port);
-    ofi_lock_keys(ofi_port(port));
-    fi_close(&region->mr->fid);
-    ofi_unlock_keys(ofi_port(port));
-    free(region);
 }

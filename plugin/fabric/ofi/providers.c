@@ -11,11 +11,24 @@
 #include "plugin/fabric/ofi/library.h"
 
 #define SOCKETS                                                                                    \
-    .sockets = true, .fence_known = true, .stripe_bytes = 1 << 20, .split_bytes = 256 << 10,       \
-    .latency_us = 20
+    .sockets = true, .fence_known = true, .receives = 32, .stripe_bytes = 1 << 20,                 \
+    .split_bytes = 256 << 10, .latency_us = 20
+
+#define EFA                                                                                        \
+    .answers = "efa", .efa = true, .shares_domains = true, .errors = ir_efa_errors,                \
+    .receives = 256, .max_packet = 8192, .stripe_bytes = 512 << 10, .split_bytes = 64 << 10,       \
+    .latency_us = 75
 
 /* Best first. "net" replaced "tcp" in libfabric 1.18, where it took that name. */
 static const struct ir_ofi_provider providers[] = {
+    {.name = "efa-direct", .fabric = "efa-direct", EFA},
+    /* Each place in its queues costs a pinned buffer of 9 KiB. */
+    {.name = "efa-rdm",
+     .fabric = "efa",
+     EFA,
+     .may_emulate = true,
+     .numbers_sends = true,
+     .queue_depth = 1024},
     {.name = "tcp", .answers = "net", SOCKETS, .max_packet = 64 << 10},
     {.name = "net", .answers = "tcp", SOCKETS, .max_packet = 64 << 10},
     /* A larger packet would be read by its target, and rxm crashes if a read is cut off. */
@@ -29,27 +42,46 @@ static const struct ir_ofi_provider providers[] = {
     {.name = "shm",
      .shared_memory = true,
      .fence_known = true,
+     .receives = 32,
      .max_packet = 4096,
      .stripe_bytes = 1 << 20,
      .split_bytes = 256 << 10,
      .queue_depth = 128,
      .latency_us = 1},
-    {.max_packet = 8192, .stripe_bytes = 512 << 10, .split_bytes = 64 << 10, .latency_us = 20},
+    {.receives = 32,
+     .max_packet = 8192,
+     .stripe_bytes = 512 << 10,
+     .split_bytes = 64 << 10,
+     .latency_us = 20},
 };
 
-const struct ir_ofi_provider *ir_ofi_provider(const char *name)
+static bool describes(const struct ir_ofi_provider *row, const struct fi_fabric_attr *offer)
+{
+    if (!row->fabric)
+        return !strcmp(row->name, offer->prov_name);
+    return !strcmp(row->answers, offer->prov_name) && !strcmp(row->fabric, offer->name);
+}
+
+const struct ir_ofi_provider *ir_ofi_provider(const struct fi_info *info)
 {
     const struct ir_ofi_provider *row = providers;
 
-    while (row->name && strcmp(row->name, name) != 0)
+    while (row->name && !describes(row, info->fabric_attr))
         row++;
     return row;
 }
 
-/* "verbs" also names "verbs;ofi_rxm". */
-static bool answers_to(const char *name, const char *wanted)
+const char *ir_ofi_name(const struct fi_info *info)
 {
-    const char *other = ir_ofi_provider(name)->answers;
+    const char *name = ir_ofi_provider(info)->name;
+
+    return name ? name : info->fabric_attr->prov_name;
+}
+
+/* "verbs" also names "verbs;ofi_rxm". */
+static bool answers_to(const struct fi_info *info, const char *wanted)
+{
+    const char *name = ir_ofi_name(info), *other = ir_ofi_provider(info)->answers;
     size_t length = strlen(wanted);
 
     if (!strncasecmp(name, wanted, length) && (!name[length] || name[length] == ';'))
@@ -58,30 +90,28 @@ static bool answers_to(const char *name, const char *wanted)
 }
 
 /* Lower is better. Shared memory reaches no other host, so it is only ever the last choice. */
-static size_t rank_of(const char *name)
+static size_t rank_of(const struct fi_info *info)
 {
-    const struct ir_ofi_provider *row = ir_ofi_provider(name);
+    const struct ir_ofi_provider *row = ir_ofi_provider(info);
 
     return row->shared_memory ? SIZE_MAX : (size_t)(row - providers);
 }
 
 static const char *choose(const struct fi_info *all, const char *wanted)
 {
-    const char *best = NULL;
+    const struct fi_info *best = NULL;
 
-    for (const struct fi_info *info = all; info; info = info->next) {
-        const char *name = info->fabric_attr->prov_name;
-        if ((!*wanted || answers_to(name, wanted)) && (!best || rank_of(name) < rank_of(best)))
-            best = name;
-    }
-    return best;
+    for (const struct fi_info *info = all; info; info = info->next)
+        if ((!*wanted || answers_to(info, wanted)) && (!best || rank_of(info) < rank_of(best)))
+            best = info;
+    return best ? ir_ofi_name(best) : NULL;
 }
 
 static void name_providers(const struct fi_info *all, char *names, size_t size)
 {
     for (const struct fi_info *info = all; info; info = info->next) {
         char word[80];
-        snprintf(word, sizeof(word), " %s,", info->fabric_attr->prov_name);
+        snprintf(word, sizeof(word), " %s,", ir_ofi_name(info));
         if (!strstr(names, word))
             ir_append(names, size, "%s", word);
     }
@@ -116,7 +146,7 @@ static struct fi_info *keep_only(const struct ir_ofi_library *library, struct fi
     for (struct fi_info *info = all, *next; info; info = next) {
         next = info->next;
         info->next = NULL;
-        if (strcmp(info->fabric_attr->prov_name, name) != 0) {
+        if (strcmp(ir_ofi_name(info), name) != 0) {
             library->freeinfo(info);
             continue;
         }
@@ -126,7 +156,7 @@ static struct fi_info *keep_only(const struct ir_ofi_library *library, struct fi
     return kept;
 }
 
-ir_status ir_ofi_find(const struct ir_ofi_library *library, const char *provider,
+ir_status ir_ofi_find(const struct ir_ofi_library *library, uint32_t api, const char *provider,
                       const struct fi_info *hints, struct fi_info **infos, struct ir_cause *why)
 {
     const char *wanted = provider ? provider : "";
@@ -134,7 +164,7 @@ ir_status ir_ofi_find(const struct ir_ofi_library *library, const char *provider
     struct fi_info *all = NULL;
 
     ir_ofi_save_signals(&signals);
-    int error = library->getinfo(IR_OFI_API, NULL, NULL, 0, hints, &all);
+    int error = library->getinfo(api, NULL, NULL, 0, hints, &all);
     ir_ofi_restore_signals(&signals);
     if (error && error != -FI_ENODATA)
         return ir_fail(why, IR_FABRIC, "fi_getinfo: %s", library->strerror(-error));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The real world's clock, randomness and keeper thread. */
+/* The real world's clock, randomness and threads. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/random.h>
@@ -42,6 +42,28 @@ uint64_t ir_ofi_random(struct ir_fabric *fabric)
     return value;
 }
 
+/* The thread inherits a full mask, so none of the host's signals is ever handled on it. */
+int ir_ofi_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+bool ir_ofi_join_thread(pthread_t thread, uint64_t deadline)
+{
+    while (pthread_tryjoin_np(thread, NULL)) {
+        if (ir_ofi_now(NULL) >= deadline)
+            return false;
+        ir_ofi_pause(NULL, 100 * IR_US);
+    }
+    return true;
+}
+
 static void *keep(void *argument)
 {
     struct ofi_fabric *fabric = argument;
@@ -71,17 +93,12 @@ ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
                               struct ir_cause *why)
 {
     struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
-    sigset_t all, before;
 
     *keeper = (struct ofi_keeper){.lock = PTHREAD_MUTEX_INITIALIZER,
                                   .wake = PTHREAD_COND_INITIALIZER,
                                   .turn = turn,
                                   .argument = argument};
-    /* The thread inherits this mask, so none of the host's signals is ever handled on it. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&keeper->thread, NULL, keep, ofi_fabric(fabric));
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = ir_ofi_start_thread(&keeper->thread, keep, ofi_fabric(fabric));
     if (error)
         keeper->turn = NULL;
     return ir_ofi_check(ofi_fabric(fabric), "cannot start a thread", -error, why);

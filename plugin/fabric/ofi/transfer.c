@@ -7,7 +7,8 @@
 #include "plugin/fabric/ofi/backend.h"
 
 enum {
-    RECEIVES = 32,
+    WRITE_RECEIVES = 1024,
+    EVENT_POLLS = 16, /* polls of a port for each of its event queue */
     POLL_BATCH = 16,
     /* One peer's share of what a port holds. Sockets would take any amount into a black hole. */
     PEER_PACKETS = 16,
@@ -16,28 +17,47 @@ enum {
     PEER_BYTES = 16 << 20,
 };
 
-ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why)
-{
-    for (int i = 0; i < RECEIVES; i++) {
-        struct ofi_op *op = ir_pool_take(&port->packet_ops);
-        if (!op)
-            return ir_no_memory(why);
-        op->kind = OFI_IDLE;
-        TAILQ_INSERT_TAIL(&port->unposted_receives, op, in_queue);
-    }
-    return IR_OK;
-}
-
 static void post_receives(struct ofi_port *port)
 {
-    size_t room = port->owner->base.caps.max_packet;
+    size_t room = ofi_packet_room(port);
     struct ofi_op *op;
 
     while ((op = TAILQ_FIRST(&port->unposted_receives)) &&
-           !fi_recv(port->ep, op->packet, room, NULL, FI_ADDR_UNSPEC, op)) {
+           !fi_recv(port->ep, op->packet, room, op->descriptor, FI_ADDR_UNSPEC, op)) {
         TAILQ_REMOVE(&port->unposted_receives, op, in_queue);
         op->kind = OFI_RECEIVE;
     }
+}
+
+static void restock(struct ofi_port *port, struct ofi_op *op)
+{
+    op->kind = OFI_IDLE;
+    TAILQ_INSERT_TAIL(&port->unposted_receives, op, in_queue);
+}
+
+static bool writes_take_receives(const struct ofi_port *port)
+{
+    return port->info->mode & FI_RX_CQ_DATA;
+}
+
+static size_t receives_needed(const struct ofi_port *port)
+{
+    if (port->role == IR_CONTROL)
+        return port->owner->provider->receives;
+    return port->role == IR_IN && writes_take_receives(port) ? WRITE_RECEIVES : 0;
+}
+
+ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why)
+{
+    for (size_t left = ir_min(receives_needed(port), port->info->rx_attr->size); left; left--) {
+        struct ofi_op *op;
+        ir_status status = ir_ofi_take_packet(port, &op, why);
+        if (status)
+            return status;
+        restock(port, op);
+    }
+    post_receives(port);
+    return IR_OK;
 }
 
 /*
@@ -60,7 +80,7 @@ typedef ssize_t ofi_poster(struct ofi_port *port, struct ofi_op *op, fi_addr_t t
 
 static ssize_t post_send(struct ofi_port *port, struct ofi_op *op, fi_addr_t to)
 {
-    return fi_send(port->ep, op->packet, op->rma.length, NULL, to, op);
+    return fi_send(port->ep, op->packet, op->rma.length, op->descriptor, to, op);
 }
 
 static void *descriptor(const struct ir_rma *rma)
@@ -139,15 +159,16 @@ ir_status ir_ofi_send(struct ir_port *base, struct ir_peer *peer, const void *pa
 
     if (ofi_peer(peer)->posted >= PEER_PACKETS)
         return IR_AGAIN;
-    struct ofi_op *op = ir_pool_take(&port->packet_ops);
-    if (!op)
-        return ir_no_memory(why);
+    struct ofi_op *op;
+    ir_status status = ir_ofi_take_packet(port, &op, why);
+    if (status)
+        return status;
     op->kind = OFI_SEND;
     op->rma.peer = peer;
     op->rma.length = length;
     memcpy(op->packet, packet, length);
 
-    ir_status status = post_to_peer(port, op, post_send, why);
+    status = post_to_peer(port, op, post_send, why);
     if (status)
         free_op(port, op);
     return status;
@@ -191,8 +212,8 @@ ir_status ir_ofi_read(struct ir_port *port, const struct ir_rma *rma, struct ir_
     return start_rma(ofi_port(port), rma, OFI_RMA, post_read, why);
 }
 
-/* These three return how many events they stored. `error` is 0 for a success. */
-static size_t finish_post(struct ofi_port *port, struct ofi_op *op, int error,
+/* These three return how many events they stored. `error` is NULL for a success. */
+static size_t finish_post(struct ofi_port *port, struct ofi_op *op, const char *error,
                           struct ir_event *event)
 {
     struct ofi_peer *peer = ofi_peer(op->rma.peer);
@@ -202,7 +223,9 @@ static size_t finish_post(struct ofi_port *port, struct ofi_op *op, int error,
         peer->rma_bytes -= op->rma.length;
         *event = (struct ir_event){.kind = error ? IR_EVENT_FAILED : IR_EVENT_RELEASED,
                                    .context = op->rma.context,
-                                   .error = error ? port->owner->library.strerror(error) : NULL};
+                                   .error = error};
+    } else {
+        peer->base.error = error;
     }
     if (!--peer->posted) {
         TAILQ_REMOVE(&port->busy_peers, peer, in_busy);
@@ -212,14 +235,13 @@ static size_t finish_post(struct ofi_port *port, struct ofi_op *op, int error,
     return reported;
 }
 
-static size_t finish_op(struct ofi_port *port, struct ofi_op *op, size_t length, int error,
+static size_t finish_op(struct ofi_port *port, struct ofi_op *op, size_t length, const char *error,
                         struct ir_event *event)
 {
     if (!op || op->kind == OFI_IDLE) /* providers report some failures twice, or for nobody */
         return 0;
     if (op->kind == OFI_RECEIVE) {
-        op->kind = OFI_IDLE;
-        TAILQ_INSERT_TAIL(&port->unposted_receives, op, in_queue);
+        restock(port, op);
         *event = (struct ir_event){.kind = IR_EVENT_PACKET, .bytes = op->packet, .length = length};
         return !error;
     }
@@ -259,15 +281,22 @@ static size_t post_notices(struct ofi_port *port, struct ir_event *events, size_
             continue;
         TAILQ_REMOVE(&port->unposted_notices, op, in_queue);
         if (result)
-            count += finish_post(port, op, (int)-result, &events[count]);
+            count +=
+                finish_post(port, op, port->owner->library.strerror((int)-result), &events[count]);
     }
     return count;
 }
 
-/* An entry raised by a peer's operation has no context of ours, whatever it says. */
+/* An entry raised by a peer's operation has no post of ours as its context. */
 static bool is_remote(const struct ofi_port *port, uint64_t flags)
 {
     return port->role == IR_IN || flags & (FI_REMOTE_WRITE | FI_REMOTE_READ);
+}
+
+static void take_back_receive(struct ofi_port *port, struct ofi_op *op)
+{
+    if (writes_take_receives(port) && op && op->kind == OFI_RECEIVE)
+        restock(port, op);
 }
 
 static size_t read_errors(struct ofi_port *port, struct ir_event *events, size_t capacity)
@@ -275,12 +304,15 @@ static size_t read_errors(struct ofi_port *port, struct ir_event *events, size_t
     size_t count = 0;
 
     while (count < capacity) {
-        struct fi_cq_err_entry entry = {0};
-        if (fi_cq_readerr(port->cq, &entry, 0) != 1)
+        struct ofi_cq_error room = {0};
+        struct fi_cq_err_entry *entry = &room.known;
+        if (fi_cq_readerr(port->cq, entry, 0) != 1)
             break;
-        if (!is_remote(port, entry.flags))
-            count += finish_op(port, entry.op_context, 0, entry.err ? abs(entry.err) : FI_EOTHER,
-                               &events[count]);
+        const char *error = ir_ofi_explain(port->owner, entry->err, entry->prov_errno).text;
+        if (is_remote(port, entry->flags))
+            take_back_receive(port, entry->op_context);
+        else
+            count += finish_op(port, entry->op_context, 0, error, &events[count]);
     }
     return count;
 }
@@ -291,8 +323,11 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
     struct fi_cq_data_entry entries[POLL_BATCH];
     size_t count = 0;
 
-    if (port->moves != atomic_load_explicit(&port->owner->moves[port->nic], memory_order_relaxed))
+    if (port->moves !=
+        atomic_load_explicit(&port->owner->states[port->nic].moves, memory_order_relaxed))
         base->health = IR_PORT_BROKEN;
+    if (port->eq && port->polls++ % EVENT_POLLS == 0)
+        ir_ofi_poll_events(port);
     if (port->shm.guard && !ir_shm_begin_poll(port))
         return 0;
     ofi_lock_keys(port);
@@ -305,10 +340,12 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
     if (found == -FI_EAVAIL)
         count = read_errors(port, events, capacity);
     for (ssize_t i = 0; i < found; i++) {
-        if (is_remote(port, entries[i].flags))
+        if (is_remote(port, entries[i].flags)) {
+            take_back_receive(port, entries[i].op_context);
             count += finish_landing(port, &entries[i], &events[count]);
-        else
-            count += finish_op(port, entries[i].op_context, entries[i].len, 0, &events[count]);
+        } else {
+            count += finish_op(port, entries[i].op_context, entries[i].len, NULL, &events[count]);
+        }
     }
     return count + post_notices(port, events + count, capacity - count);
 }

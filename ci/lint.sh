@@ -22,6 +22,7 @@ includes_point_one_way() {
         only_includes plugin/fabric/drill "$seam|plugin/fabric/drill/|plugin/faults/script\.h" &&
         only_includes plugin/engine "$seam|plugin/engine/" &&
         only_includes plugin/platform "$seam|plugin/platform/" &&
+        only_includes plugin/tuner "$base|plugin/platform/instance\.h|plugin/tuner/" &&
         only_includes plugin/abi 'plugin/' &&
         only_includes simfabric 'plugin/|simfabric/' &&
         only_mentioned_in 'include\s*<rdma/' 'plugin/fabric/ofi/|conformance/bench/bare\.c' &&

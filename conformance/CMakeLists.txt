@@ -1,4 +1,4 @@
-add_library(ironrail-common STATIC nccl/net.c nccl/proxy.c cli/common.c)
+add_library(ironrail-common STATIC nccl/net.c nccl/proxy.c nccl/tuner.c cli/common.c)
 target_link_libraries(ironrail-common PUBLIC ironrail-base PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 
 add_library(ironrail-test-program STATIC program.c)

@@ -1,5 +1,5 @@
 add_library(ironrail-base STATIC
-  base/environment.c
+  base/aws_settings.c base/environment.c
   base/ids.c base/log.c base/pool.c base/quantity.c base/settings.c base/status.c base/text.c)
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
 
@@ -19,6 +19,7 @@ target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 # Everything above the seam. The shipped library and the simulated build share these very objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/layout.c abi/process.c abi/tables.c
+  abi/nccl_defaults.c abi/tuner.c tuner/model.c tuner/rules.c
   engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/epoch.c
   engine/fence.c engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c
   engine/match.c engine/memory.c engine/outbound.c engine/pairing.c engine/policy.c engine/probe.c

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "plugin/abi/process.h"
+#include "plugin/base/environment.h"
 
 struct sim_world sim;
 
@@ -204,6 +205,20 @@ struct ir_process *ir_host_process(void)
 char *const *ir_host_environment(void)
 {
     return sim.entered->environment;
+}
+
+ir_status ir_host_add_variables(const char *const *entries, struct ir_cause *why)
+{
+    (void)why;
+    for (; *entries; entries++) {
+        size_t length = strcspn(*entries, "=");
+        char name[128];
+
+        snprintf(name, sizeof(name), "%.*s", (int)length, *entries);
+        if (!ir_environment_find(sim.entered->environment, name))
+            sim_setenv(sim.entered->number, name, *entries + length + 1);
+    }
+    return IR_OK;
 }
 
 struct ir_identity ir_host_identity(void)

@@ -6,13 +6,14 @@
 #include "conformance/guest/elf_file.h"
 #include "conformance/guest/guest.h"
 #include "conformance/guest/host.h"
+#include "conformance/nccl/tuner.h"
 
 static bool matches(const char *pattern, const char *name)
 {
     return !fnmatch(pattern, name, FNM_EXTMATCH);
 }
 
-START_TEST(exports_exactly_the_net_tables)
+START_TEST(exports_exactly_the_net_and_tuner_tables)
 {
     struct elf_table table = elf_read_table(cli_sibling(CLI_OWN_PLUGIN), SHT_DYNSYM);
     int exported = 0;
@@ -23,10 +24,11 @@ START_TEST(exports_exactly_the_net_tables)
 
         if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL)
             continue;
-        ck_assert_msg(matches("ncclNetPlugin_v@([6-9]|1[0-2])", name), "it exports %s", name);
+        ck_assert_msg(matches("nccl@(NetPlugin_v@([6-9]|1[0-2])|TunerPlugin_v[2-6])", name),
+                      "it exports %s", name);
         exported++;
     }
-    ck_assert_int_eq(exported, NET_NEWEST - NET_OLDEST + 1);
+    ck_assert_int_eq(exported, (NET_NEWEST - NET_OLDEST + 1) + (TUNER_NEWEST - TUNER_OLDEST + 1));
 }
 END_TEST
 
@@ -90,7 +92,7 @@ END_TEST
 
 void add_library_tests(TCase *tests)
 {
-    tcase_add_test(tests, exports_exactly_the_net_tables);
+    tcase_add_test(tests, exports_exactly_the_net_and_tuner_tables);
     tcase_add_loop_test(tests, links_neither_cuda_nor_cxx_nor_libfabric, 0, IR_COUNT(shipped));
     tcase_add_test(tests, holds_no_simulator_code);
     tcase_add_loop_test(tests, a_bad_setting_fails_init_and_never_the_load, 0,

@@ -35,14 +35,13 @@ static nccl_result refuse(const char *call, const char *reason)
     return report_failure(call, ir_fail(&why, IR_INVALID, "%s", reason), &why);
 }
 
-nccl_result ir_nccl_init(void **context, uint64_t comm_id, struct nccl_config *config,
-                         nccl_logger logger, nccl_profiler profiler)
+nccl_result ir_nccl_init(int version, void **context, nccl_logger logger)
 {
     struct ir_context *made = NULL;
     struct ir_cause why;
 
-    (void)comm_id, (void)config, (void)profiler;
-    ir_status status = ir_process_init(ir_host_process(), logger, context ? &made : NULL, &why);
+    ir_status status =
+        ir_process_init(ir_host_process(), version, logger, context ? &made : NULL, &why);
     if (context)
         *context = made;
     if (status)
@@ -234,6 +233,8 @@ nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int
     struct ir_cause why;
 
     (void)phandles;
+    if ((uintptr_t)*request == NCCL_OPTIONAL_COMPLETION)
+        ir_process_miss_tuner(ir_host_process());
     *request = NULL;
     if (!comm)
         return refuse("irecv", "the comm is NULL");

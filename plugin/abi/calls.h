@@ -5,8 +5,13 @@
 
 #include "plugin/abi/nccl_net.h"
 
+/* The name in the net tables, which NCCL compares with NCCL_NET before it calls anything. */
+extern char ir_nccl_name[];
+/* Takes that name if it is one that aws-ofi-nccl answers to. `wanted` may be NULL. */
+void ir_nccl_answer_to(const char *wanted);
+
 /* A NULL `context` stands for the implicit one of net v10 and older. */
-nccl_init_v11 ir_nccl_init;
+nccl_result ir_nccl_init(int version, void **context, nccl_logger logger);
 nccl_close_v6 ir_nccl_finalize;
 nccl_set_attr_v11 ir_nccl_set_attr;
 

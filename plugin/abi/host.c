@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "plugin/abi/calls.h"
 #include "plugin/abi/process.h"
+#include "plugin/base/environment.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "plugin/platform/sysfs.h"
 
@@ -18,6 +20,13 @@ struct ir_process *ir_host_process(void)
 char *const *ir_host_environment(void)
 {
     return environ;
+}
+
+ir_status ir_host_add_variables(const char *const *entries, struct ir_cause *why)
+{
+    struct ir_environment_change change;
+
+    return ir_environment_add(entries, &change, why);
 }
 
 struct ir_identity ir_host_identity(void)
@@ -37,6 +46,11 @@ struct ir_policy ir_host_policy(void)
 const struct ir_instance *ir_host_instance(void)
 {
     return ir_instance_named(ir_sysfs_read("/sys/class/dmi/id/product_name").text);
+}
+
+__attribute__((constructor)) static void after_load(void)
+{
+    ir_nccl_answer_to(getenv("NCCL_NET"));
 }
 
 /*

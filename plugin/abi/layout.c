@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Pins our declarations to the offsets and sizes that NCCL's compiler gives its own, on LP64. */
 #include "plugin/abi/nccl_net.h"
+#include "plugin/abi/nccl_tuner.h"
+#include "plugin/tuner/tuner.h"
 
 #define SIZE(type, bytes) _Static_assert(sizeof(struct type) == (bytes), #type)
 #define AT(type, field, offset) _Static_assert(offsetof(struct type, field) == (offset), #field)
@@ -80,3 +82,25 @@ ENTRY(nccl_net_v12, irecv_consumed, 18);
 ENTRY(nccl_net_v12, make_vdevice, 19);
 ENTRY(nccl_net_v12, finalize, 20);
 ENTRY(nccl_net_v12, set_attr, 21);
+
+#define TUNER(type, bytes)                                                                         \
+    SIZE(type, bytes);                                                                             \
+    ENTRY(type, name, 0);                                                                          \
+    ENTRY(type, init, 1);                                                                          \
+    ENTRY(type, choose, 2);                                                                        \
+    ENTRY(type, finalize, 3)
+
+TUNER(nccl_tuner_v2, 32);
+TUNER(nccl_tuner_v3, 32);
+TUNER(nccl_tuner_v4, 32);
+TUNER(nccl_tuner_v5, 32);
+TUNER(nccl_tuner_v6, 40);
+ENTRY(nccl_tuner_v6, chunk, 4);
+
+_Static_assert(IR_BROADCAST == 0 && IR_REDUCE == 1 && IR_ALL_GATHER == 2 &&
+                   IR_REDUCE_SCATTER == 3 && IR_ALL_REDUCE == 4,
+               "collectives");
+_Static_assert(IR_TREE == 0 && IR_RING == 1 && IR_COLLNET_DIRECT == 2 && IR_COLLNET_CHAIN == 3 &&
+                   IR_NVLS == 4 && IR_NVLS_TREE == 5 && IR_PAT == 6,
+               "algorithms");
+_Static_assert(IR_LL == 0 && IR_LL128 == 1 && IR_SIMPLE == 2, "protocols");

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "plugin/abi/nccl_defaults.h"
+#include "plugin/base/aws_settings.h"
 #include "plugin/base/text.h"
 #include "plugin/fabric/drill/drill.h"
 
@@ -71,11 +73,23 @@ static ir_status start_drill(struct ir_process *process, const struct ir_setting
     return status ? status : ir_drill_wrap(&drill, &process->log, &process->fabric, why);
 }
 
+static ir_status read_settings(struct ir_process *process, struct ir_settings *settings,
+                               struct ir_cause *why)
+{
+    ir_status status = ir_settings_read(ir_host_environment(), &process->log, settings, why);
+
+    if (!status && !process->has_reported_aws) {
+        ir_aws_report(ir_host_environment(), settings, &process->log);
+        process->has_reported_aws = true;
+    }
+    return status;
+}
+
 static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
 {
     struct ir_policy policy = ir_host_policy();
     struct ir_settings settings;
-    ir_status status = ir_settings_read(ir_host_environment(), &process->log, &settings, why);
+    ir_status status = read_settings(process, &settings, why);
 
     if (!status)
         status = ir_host_open_fabric(settings.provider, &process->log, &process->fabric, why);
@@ -100,6 +114,9 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
         process->fabric->caps.whole_lines || (process->instance && process->instance->whole_lines);
     process->latency_us =
         process->instance ? process->instance->latency_us : process->fabric->caps.latency_us;
+    if (*settings.text[IR_SET_LATENCY])
+        process->latency_us = settings.latency_us;
+    process->model = settings.model;
     process->max_message = ir_engine_max_message(process->engine);
     announce(process);
     return IR_OK;
@@ -113,20 +130,40 @@ static void forget_engine(struct ir_process *process)
     memset(process->devices, 0, sizeof(process->devices));
 }
 
+static void stop_engine(struct ir_process *process)
+{
+    ir_engine_close(process->engine);
+    process->fabric->ops->close(process->fabric);
+    forget_engine(process);
+}
+
+/* The defaults come last, so that a network that NCCL falls back to does not get them. */
+static ir_status start(struct ir_process *process, int version, struct ir_cause *why)
+{
+    ir_status status = start_engine(process, why);
+
+    if (status)
+        return status;
+    status = ir_set_nccl_defaults(process, version, why);
+    if (status)
+        stop_engine(process);
+    return status;
+}
+
 /* A forked child shares its parent's sockets and files, and must leave that engine alone. */
 static bool has_own_engine(const struct ir_process *process)
 {
     return process->engine && process->identity.pid == ir_host_identity().pid;
 }
 
-static ir_status add_context(struct ir_process *process, struct ir_context **out,
+static ir_status add_context(struct ir_process *process, int version, struct ir_context **out,
                              struct ir_cause *why)
 {
     struct ir_context *context = malloc(sizeof(*context));
 
     if (!context)
         return ir_no_memory(why);
-    ir_status status = process->engine ? IR_OK : start_engine(process, why);
+    ir_status status = process->engine ? IR_OK : start(process, version, why);
     if (status) {
         free(context);
         return status;
@@ -136,21 +173,26 @@ static ir_status add_context(struct ir_process *process, struct ir_context **out
     return IR_OK;
 }
 
-ir_status ir_process_init(struct ir_process *process, nccl_logger logger,
+static void take_logger(struct ir_process *process, nccl_logger logger)
+{
+    if (!process->log.sink)
+        process->log.sink = log_to_nccl;
+    process->logger = logger;
+}
+
+ir_status ir_process_init(struct ir_process *process, int version, nccl_logger logger,
                           struct ir_context **context, struct ir_cause *why)
 {
     ir_status status = IR_OK;
 
     pthread_mutex_lock(&process->lock);
-    if (!process->log.sink)
-        process->log.sink = log_to_nccl;
-    process->logger = logger;
+    take_logger(process, logger);
     if (!has_own_engine(process))
         forget_engine(process);
     if (context)
-        status = add_context(process, context, why);
+        status = add_context(process, version, context, why);
     else if (!process->implicit)
-        status = add_context(process, &process->implicit, why);
+        status = add_context(process, version, &process->implicit, why);
     pthread_mutex_unlock(&process->lock);
     return status;
 }
@@ -162,11 +204,8 @@ static void remove_context(struct ir_process *process, struct ir_context **place
     *place = context->next;
     ir_engine_reclaim(process->engine, context);
     free(context);
-    if (process->contexts)
-        return;
-    ir_engine_close(process->engine);
-    process->fabric->ops->close(process->fabric);
-    forget_engine(process);
+    if (!process->contexts)
+        stop_engine(process);
 }
 
 void ir_process_finalize(struct ir_process *process, struct ir_context *context)
@@ -204,6 +243,37 @@ ir_status ir_process_device(struct ir_process *process, int number, struct ir_de
         *device = process->devices[number];
     pthread_mutex_unlock(&process->lock);
     return status;
+}
+
+struct ir_tuner ir_process_tuner(struct ir_process *process, nccl_logger logger, size_t ranks,
+                                 size_t nodes)
+{
+    struct ir_tuner tuner = {.ranks = ranks, .nodes = nodes};
+
+    pthread_mutex_lock(&process->lock);
+    take_logger(process, logger);
+    if (has_own_engine(process) && nodes > 1) {
+        tuner.guards = !process->whole_lines;
+        tuner.models = process->model;
+        tuner.latency_us = process->latency_us;
+        tuner.instance = process->instance;
+    }
+    if (tuner.guards)
+        process->has_tuned = true;
+    pthread_mutex_unlock(&process->lock);
+    ir_info(&process->log, "tuner for %zu ranks on %zu nodes: %s%s chooses", ranks, nodes,
+            tuner.guards ? "LL and LL128 are ruled out, and " : "",
+            tuner.models ? "the model" : "NCCL");
+    return tuner;
+}
+
+void ir_process_miss_tuner(struct ir_process *process)
+{
+    if (!process->whole_lines && !process->has_tuned && !atomic_exchange(&process->has_tuned, true))
+        ir_warn(&process->log,
+                "NCCL is using LL or LL128, whose lines this fabric does not keep whole. "
+                "Ironrail's tuner would rule them out between nodes, but is not active: set "
+                "NCCL_TUNER_PLUGIN=ironrail, or else NCCL_PROTO=simple");
 }
 
 void ir_process_unload(struct ir_process *process)

@@ -7,12 +7,14 @@
 #define IR_ABI_PROCESS_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "plugin/abi/nccl_net.h"
 #include "plugin/base/containers.h"
 #include "plugin/engine/engine.h"
 #include "plugin/platform/instance.h"
 #include "plugin/platform/plan.h"
+#include "plugin/tuner/tuner.h"
 
 /* One for each communicator. It owns the listeners and comms made through it. */
 struct ir_context {
@@ -39,16 +41,26 @@ struct ir_process {
     bool whole_lines;                   /* LL and LL128 are safe */
     float latency_us;
     size_t max_message;
+    bool model; /* the user has asked for the tuner's */
+
+    atomic_bool has_tuned; /* our tuner has guarded a communicator, or has been missed */
+    bool has_reported_aws;
 };
 
-/* A NULL `context` asks for the implicit one. */
-ir_status ir_process_init(struct ir_process *process, nccl_logger logger,
+/* `version` is that of NCCL's net table. A NULL `context` asks for the implicit one. */
+ir_status ir_process_init(struct ir_process *process, int version, nccl_logger logger,
                           struct ir_context **context, struct ir_cause *why);
 void ir_process_finalize(struct ir_process *process, struct ir_context *context);
 ir_status ir_process_check_device(const struct ir_process *process, int number,
                                   struct ir_cause *why);
 ir_status ir_process_device(struct ir_process *process, int number, struct ir_device **device,
                             struct ir_cause *why);
+
+/* For a communicator. It changes nothing unless the engine is running. */
+struct ir_tuner ir_process_tuner(struct ir_process *process, nccl_logger logger, size_t ranks,
+                                 size_t nodes);
+/* NCCL has posted an LL or LL128 receive. Warns, once, if our tuner would have prevented that. */
+void ir_process_miss_tuner(struct ir_process *process);
 
 /* The library is being unloaded, so no call is running and none will come. */
 void ir_process_unload(struct ir_process *process);
@@ -62,6 +74,8 @@ void ir_process_abandon(struct ir_process *process);
  */
 struct ir_process *ir_host_process(void);
 char *const *ir_host_environment(void);
+/* Sets each NAME=value whose name is unset, for good. `entries` ends with NULL. */
+ir_status ir_host_add_variables(const char *const *entries, struct ir_cause *why);
 struct ir_identity ir_host_identity(void);
 struct ir_policy ir_host_policy(void);
 const struct ir_instance *ir_host_instance(void);

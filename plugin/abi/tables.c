@@ -1,19 +1,44 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The exported tables, and the adapters from each older form of a call to the newest. */
 #include <string.h>
+#include <strings.h>
 
 #include "plugin/abi/calls.h"
 #include "plugin/base/containers.h"
 #include "plugin/base/limits.h"
 
+char ir_nccl_name[sizeof("AWS Libfabric")] = "ironrail";
+
+void ir_nccl_answer_to(const char *wanted)
+{
+    static const char names[][sizeof(ir_nccl_name)] = {"Libfabric", "AWS Libfabric", "OFI"};
+
+    for (size_t i = 0; wanted && i < IR_COUNT(names); i++)
+        if (!strcasecmp(wanted, names[i]))
+            memcpy(ir_nccl_name, names[i], sizeof(ir_nccl_name));
+}
+
 static nccl_result init_v6(nccl_logger logger)
 {
-    return ir_nccl_init(NULL, 0, NULL, logger, NULL);
+    return ir_nccl_init(6, NULL, logger);
+}
+
+static nccl_result init_v9(nccl_logger logger)
+{
+    return ir_nccl_init(9, NULL, logger);
 }
 
 static nccl_result init_v10(nccl_logger logger, nccl_profiler profiler)
 {
-    return ir_nccl_init(NULL, 0, NULL, logger, profiler);
+    (void)profiler;
+    return ir_nccl_init(10, NULL, logger);
+}
+
+static nccl_result init_v11(void **context, uint64_t comm_id, struct nccl_config *config,
+                            nccl_logger logger, nccl_profiler profiler)
+{
+    (void)comm_id, (void)config, (void)profiler;
+    return ir_nccl_init(11, context, logger);
 }
 
 #define FIELDS_SINCE_V6(p)                                                                         \
@@ -124,12 +149,12 @@ static nccl_result irecv_v9(void *comm, int count, void **data, size_t *sizes, i
 
 /* The entries left NULL are optional, and serve GPU memory or GPU offload. */
 #define SAME_IN_ALL                                                                                \
-    .name = "ironrail", .devices = ir_nccl_devices, .dereg_mr = ir_nccl_deregister,                \
+    .name = ir_nccl_name, .devices = ir_nccl_devices, .dereg_mr = ir_nccl_deregister,              \
     .iflush = ir_nccl_iflush, .test = ir_nccl_test, .close_send = ir_nccl_close_comm,              \
     .close_recv = ir_nccl_close_comm, .close_listen = ir_nccl_close_listen
 
 #define SAME_SINCE_V11                                                                             \
-    SAME_IN_ALL, .init = ir_nccl_init, .listen = ir_nccl_listen, .connect = ir_nccl_connect,       \
+    SAME_IN_ALL, .init = init_v11, .listen = ir_nccl_listen, .connect = ir_nccl_connect,           \
                  .accept = ir_nccl_accept, .reg_mr = ir_nccl_register, .isend = ir_nccl_isend,     \
                  .irecv = ir_nccl_irecv, .finalize = ir_nccl_finalize,                             \
                  .set_attr = ir_nccl_set_attr
@@ -160,7 +185,7 @@ const struct nccl_net_v8 ncclNetPlugin_v8 = {
 
 const struct nccl_net_v9 ncclNetPlugin_v9 = {
     SAME_IN_ALL,
-    .init = init_v6,
+    .init = init_v9,
     .get_properties = properties_v9,
     .listen = listen_v6,
     .connect = connect_v7,

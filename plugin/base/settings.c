@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "plugin/base/aws_settings.h"
 #include "plugin/base/containers.h"
 #include "plugin/base/limits.h"
 #include "plugin/base/quantity.h"
@@ -42,6 +43,21 @@ static bool parse_timeout(const char *text, struct ir_settings *settings)
                                           settings->peer_timeout >= 10 * IR_MS);
 }
 
+static bool parse_tuner(const char *text, struct ir_settings *settings)
+{
+    settings->model = !strcasecmp(text, "model");
+    return settings->model || !strcasecmp(text, "safe");
+}
+
+static bool parse_latency(const char *text, struct ir_settings *settings)
+{
+    uint64_t nanoseconds = 0;
+    bool valid = ir_parse_decimal(text, strlen(text), IR_US, IR_SECOND, &nanoseconds);
+
+    settings->latency_us = (float)nanoseconds / IR_US;
+    return valid;
+}
+
 #define NIC_LIST "name prefixes with commas between; ^ in front excludes them, = makes them exact"
 
 const struct ir_setting ir_setting_table[IR_SETTINGS] = {
@@ -61,6 +77,13 @@ const struct ir_setting ir_setting_table[IR_SETTINGS] = {
         {"IRONRAIL_FAULTS", "no drill",
          "a fault script, or the path of a file that holds one; a long script needs a file",
          "A drill: faults to inject into this job", NULL},
+    [IR_SET_TUNER] = {"IRONRAIL_TUNER", "safe",
+                      "safe, to rule out only what is unsafe, or model, to choose by a cost model",
+                      "What the tuner does; the same on every rank", parse_tuner},
+    [IR_SET_LATENCY] = {"IRONRAIL_LATENCY", "the instance type's, or else the provider's",
+                        "microseconds, from 0 to 1000000, such as 35 or 7.5",
+                        "The latency given to NCCL and to the model; the same on every rank",
+                        parse_latency},
     [IR_SET_FI_PROVIDER] = {"FI_PROVIDER", "every provider", "libfabric's provider list",
                             "Limits the providers to choose from", NULL},
     [IR_SET_SOCKET_IFNAME] = {"NCCL_SOCKET_IFNAME", "no limit", NIC_LIST,
@@ -109,6 +132,26 @@ static ir_status take_value(int id, const char *value, struct ir_settings *setti
     return IR_OK;
 }
 
+static ir_status take_aliases(char *const *environment, struct ir_settings *settings,
+                              struct ir_cause *why)
+{
+    for (const struct ir_aws_alias *alias = ir_aws_aliases; alias->name; alias++) {
+        char value[IR_SETTING_MAX + 1];
+
+        if (*settings->text[alias->setting] ||
+            !ir_aws_translate(alias, environment, value, sizeof(value)))
+            continue;
+        settings->alias[alias->setting] = alias->name;
+        ir_status status = take_value(alias->setting, value, settings, why);
+        if (status) {
+            ir_cause_prefix(why, "%s stands for %s", alias->name,
+                            ir_setting_table[alias->setting].name);
+            return status;
+        }
+    }
+    return IR_OK;
+}
+
 ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
                            struct ir_settings *settings, struct ir_cause *why)
 {
@@ -129,5 +172,5 @@ ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
             warn_unknown(log, entry, length);
         }
     }
-    return IR_OK;
+    return take_aliases(environment, settings, why);
 }

@@ -15,6 +15,8 @@ enum ir_setting_id {
     IR_SET_RAILS,
     IR_SET_PEER_TIMEOUT,
     IR_SET_FAULTS,
+    IR_SET_TUNER,
+    IR_SET_LATENCY,
     IR_SET_FI_PROVIDER,
     IR_SET_SOCKET_IFNAME,
     IR_SETTINGS,
@@ -29,6 +31,9 @@ struct ir_settings {
     char provider[64];                      /* in lower case; empty if unset */
     unsigned rails;
     uint64_t peer_timeout;
+    bool model;
+    float latency_us;
+    const char *alias[IR_SETTINGS]; /* aws-ofi-nccl's variable that gave the text, or NULL */
 };
 
 struct ir_setting {

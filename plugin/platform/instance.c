@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The figures are those that aws-ofi-nccl uses. None was measured with Ironrail. */
+/* The figures are nominal, or those that aws-ofi-nccl uses. None was measured with Ironrail. */
 #include "plugin/platform/instance.h"
 
 #include <string.h>
@@ -17,18 +17,24 @@ static const char *const shared_switch[] = {SINCE_HOPPER, "NCCL_NETDEVS_POLICY=m
 
 /* The first row that matches holds. */
 static const struct ir_instance instances[] = {
-    {"p3dn.", 150, .gpus = 8, .nics = 1, .nccl_defaults = none},
-    {"p4d.", 75, .gpus = 8, .nics = 4, .nccl_defaults = large_buffers},
-    {"p4de.", 75, .gpus = 8, .nics = 4, .nccl_defaults = large_buffers},
-    {"p5.4xlarge", 75, .gpus = 1, .nics = 1, .nccl_defaults = none},
-    {"p5.", 75, .gpus = 8, .nics = 32, .nccl_defaults = since_hopper},
-    {"p5e.", 75, .gpus = 8, .nics = 32, .nccl_defaults = since_hopper},
-    {"p5en.", 35, .nic_mbps = 200000, .gpus = 8, .nics = 16, .whole_lines = true,
+    {"p3dn.", 150, .gpus = 8, .nics = 1, .network_gbps = 100, .nvlink_gbps = 1200,
+     .nccl_defaults = none},
+    {"p4d.", 75, .gpus = 8, .nics = 4, .network_gbps = 400, .nvlink_gbps = 2400,
+     .nccl_defaults = large_buffers},
+    {"p4de.", 75, .gpus = 8, .nics = 4, .network_gbps = 400, .nvlink_gbps = 2400,
+     .nccl_defaults = large_buffers},
+    {"p5.4xlarge", 75, .gpus = 1, .nics = 1, .network_gbps = 100, .nccl_defaults = none},
+    {"p5.", 75, .gpus = 8, .nics = 32, .network_gbps = 3200, .nvlink_gbps = 3600,
+     .nccl_defaults = since_hopper},
+    {"p5e.", 75, .gpus = 8, .nics = 32, .network_gbps = 3200, .nvlink_gbps = 3600,
+     .nccl_defaults = since_hopper},
+    {"p5en.", 35, .nic_mbps = 200000, .gpus = 8, .nics = 16, .network_gbps = 3200,
+     .nvlink_gbps = 3600, .whole_lines = true, .nccl_defaults = shared_switch},
+    {"p6-b200.", 35, .gpus = 8, .nics = 8, .network_gbps = 3200, .nvlink_gbps = 7200,
      .nccl_defaults = shared_switch},
-    {"p6-b200.", 35, .gpus = 8, .nics = 8, .nccl_defaults = shared_switch},
     {"p6", 35, .nccl_defaults = since_hopper},
     {"p7", 35, .nccl_defaults = since_hopper},
-    {"g5.48xlarge", 75, .gpus = 8, .nics = 1, .nccl_defaults = none},
+    {"g5.48xlarge", 75, .gpus = 8, .nics = 1, .network_gbps = 100, .nccl_defaults = none},
     {"g7e.", 35, .nccl_defaults = large_buffers},
     {NULL, 75, .nccl_defaults = none},
 };

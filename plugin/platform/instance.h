@@ -11,6 +11,7 @@ struct ir_instance {
     unsigned nic_mbps; /* overrides what its EFA NICs report, unless 0 */
     unsigned gpus;     /* or 0 if that is not known */
     unsigned nics;
+    unsigned network_gbps, nvlink_gbps; /* nominal, of the instance and of a GPU; or 0 */
     bool whole_lines; /* its EFA NICs place each aligned 128 bytes whole, whatever they say */
     const char *const *nccl_defaults; /* NAME=value, then NULL */
 };

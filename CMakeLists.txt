@@ -5,6 +5,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 option(IRONRAIL_WERROR "Treat compiler warnings as errors" OFF)
+option(IRONRAIL_CUDA "Support GPU memory, if CUDA's headers are found" ON)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)

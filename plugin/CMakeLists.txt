@@ -16,6 +16,19 @@ add_library(ironrail-ofi STATIC
 target_include_directories(ironrail-ofi SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 
+# Only CUDA's headers are needed. The driver is found at run time.
+find_path(IRONRAIL_CUDA_INCLUDE_DIR cuda.h
+          HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+          PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(IRONRAIL_CUDA AND IRONRAIL_CUDA_INCLUDE_DIR)
+  add_library(ironrail-cuda STATIC platform/cuda.c)
+  target_include_directories(ironrail-cuda SYSTEM PRIVATE ${IRONRAIL_CUDA_INCLUDE_DIR})
+else()
+  message(STATUS "Building without CUDA, and so without GPUDirect")
+  add_library(ironrail-cuda STATIC platform/cuda_absent.c)
+endif()
+target_link_libraries(ironrail-cuda PUBLIC ironrail-base ${CMAKE_DL_LIBS})
+
 # Everything above the seam. The shipped library and the simulated build share these very objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/layout.c abi/process.c abi/tables.c
@@ -32,6 +45,6 @@ add_library(ironrail-core OBJECT
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 add_library(nccl-net-ironrail SHARED abi/host.c platform/sysfs.c $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(nccl-net-ironrail PRIVATE ironrail-faults ironrail-ofi)
+target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})

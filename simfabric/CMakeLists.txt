@@ -12,6 +12,7 @@ add_custom_command(TARGET ironrail-sim-plugin POST_BUILD
 # The simulated build: those objects on the simulator instead of libfabric.
 add_library(ironrail-sim STATIC
   alarms.c clock.c connection.c events.c fabric.c faults.c heap.c path.c play.c port.c post.c
+  gpu_dmabuf.c gpu_memory.c gpu_runtime.c
   profiles.c wire.c world.c)
 target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ironrail-base)
 target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)

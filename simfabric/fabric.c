@@ -27,6 +27,16 @@ static ir_status open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     return sim_open_port(rank_of(fabric), nic, role, port, why);
 }
 
+/* As a back end does, it turns to peer memory where a NIC takes no dmabuf. */
+static ir_status register_memory(struct ir_port *port, const struct ir_extent *extent,
+                                 struct ir_region **region, struct ir_cause *why)
+{
+    struct ir_extent usable = *extent;
+
+    usable.has_dmabuf &= sim_gpu_has(SIM_GPU_IMPORT);
+    return sim_register(port, &usable, region, why);
+}
+
 static uint64_t now(struct ir_fabric *fabric)
 {
     (void)fabric;
@@ -105,7 +115,7 @@ static const struct ir_fabric_ops ops = {
     .close_port = sim_close_port,
     .insert_address = sim_insert,
     .remove_address = sim_remove,
-    .register_memory = sim_register,
+    .register_memory = register_memory,
     .deregister_memory = sim_deregister,
     .send = sim_send,
     .write = sim_write,

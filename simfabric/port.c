@@ -222,6 +222,8 @@ ir_status sim_register(struct ir_port *base, const struct ir_extent *extent, str
     size_t pinned = ir_round_up((uintptr_t)start % page + length, page);
     ir_status status = sim_call_status(port->rank, SIM_REGISTER, why);
 
+    if (!status)
+        status = sim_vet_extent(port->rank, extent, why);
     if (status)
         return status;
     if (sim_nic_of(port)->refuses_memory)
@@ -233,6 +235,7 @@ ir_status sim_register(struct ir_port *base, const struct ir_extent *extent, str
     struct sim_region *region = sim_alloc(sizeof(*region));
     *region = (struct sim_region){.start = start, .length = length, .pinned = pinned};
     region->base.key = make_key(port);
+    region->base.by_dmabuf = extent->has_dmabuf;
     /* Not the true address, which would differ from run to run. */
     region->base.base = sim.profile.virtual_addresses ? sim_random() >> 16 : 0;
     HASH_ADD(hh, port->regions, base.key, sizeof(region->base.key), region);

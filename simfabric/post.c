@@ -103,7 +103,8 @@ static void read_source_now(struct sim_transfer *transfer)
     if (sim.profile.target_pulls || transfer->is_read)
         return;
     transfer->snapshot = sim_resize(NULL, 1, transfer->rma.length);
-    memcpy(transfer->snapshot, transfer->rma.local, transfer->rma.length);
+    memcpy(transfer->snapshot, sim_nic_view(transfer->source, transfer->rma.local),
+           transfer->rma.length);
     if (sim.profile.early_release)
         sim_release_source(transfer, NULL);
 }

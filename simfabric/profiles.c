@@ -11,6 +11,7 @@ static const struct sim_profile profiles[] = {
         .name = "efa",
         .caps = {.provider = "efa (simulated)",
                  .protocol = "sim-efa",
+                 .gpu_memory = true,
                  .max_packet = 8192,
                  .max_write = 1 << 30,
                  .stripe_bytes = 512 << 10,

@@ -12,6 +12,7 @@
 #include "plugin/engine/policy.h"
 #include "plugin/fabric/fabric.h"
 #include "plugin/faults/script.h"
+#include "simfabric/gpu.h"
 
 /* How a provider behaves. Chances are in parts per thousand. */
 struct sim_profile {
@@ -37,6 +38,7 @@ struct sim_profile {
     size_t event_queue;     /* unpolled landings beyond this are a violation; 0 for no limit */
     size_t page_bytes;      /* registering pins whole pages; keys still cover exact bytes */
     size_t pin_limit;       /* bytes that a rank may pin, counted for each port; 0 for no limit */
+    unsigned gpu_lacks;     /* a set of enum sim_gpu_feature */
 };
 
 extern const char *const sim_profile_names[]; /* efa, tcp, shm, then NULL */
@@ -60,8 +62,8 @@ bool sim_await_alarm(uint64_t limit);
 /*
  * The first strict check that failed, or NULL: a bad key, an unregistered or remapped buffer, a
  * source deregistered in flight, an initiator that the target has not inserted, a context in use
- * twice, an overrun queue, an oversized post, a call on the wrong kind of port, or a resource left
- * when a fabric closes.
+ * twice, an overrun queue, an oversized post, a call on the wrong kind of port, memory registered
+ * as what it is not, a wrong dmabuf or offset, or a resource left when its owner closes.
  */
 const char *sim_violation(void);
 uint64_t sim_digest(void);            /* of every event so far, with its time */
@@ -150,6 +152,7 @@ enum sim_call {
     SIM_WRITE_EVENT,
     SIM_ALLOCATE,
     SIM_START_KEEPER,
+    SIM_GPU_ALLOCATE,
     SIM_CALLS,
 };
 void sim_fail(unsigned rank, enum sim_call call, uint32_t skip, uint32_t count, ir_status status);
@@ -168,6 +171,7 @@ struct sim_census {
     uint64_t closed[IR_ROLES];                  /* ports, ever */
     uint64_t calls[SIM_CALLS];                  /* seam calls, ever, failed ones too */
     uint64_t packets, writes;                   /* taken by the seam, ever */
+    uint64_t runtime_flushes;                   /* of a GPU, ever */
 };
 struct sim_census sim_census(unsigned rank);
 uint64_t sim_nic_bytes(unsigned rank, size_t nic); /* sent through it, packets and writes */

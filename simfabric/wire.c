@@ -166,8 +166,10 @@ static bool move_bytes(const struct sim_piece *piece)
 
     if (!remote)
         return false;
-    if (!transfer->is_read)
+    if (!transfer->is_read) {
         sim_record(SIM_PLACED, piece->target, piece->source, piece->length, remote);
+        remote = sim_nic_place(piece->target, remote, piece->length);
+    }
     if (piece->carries_bytes) {
         memcpy(remote, piece->bytes, piece->length);
     } else if (!source_is_readable(transfer)) {
@@ -175,9 +177,10 @@ static bool move_bytes(const struct sim_piece *piece)
             memset(remote, STALE_BYTE, piece->length);
         return false;
     } else if (transfer->is_read) {
-        memmove(local, remote, piece->length);
+        const void *bytes = sim_nic_read(piece->target, remote);
+        memmove(sim_nic_place(piece->source, local, piece->length), bytes, piece->length);
     } else {
-        memmove(remote, local, piece->length);
+        memmove(remote, sim_nic_view(piece->source, local), piece->length);
     }
     return true;
 }
@@ -265,6 +268,12 @@ static size_t next_length(const struct sim_transfer *transfer)
     return ir_min(sim.profile.mtu, transfer->rma.length - transfer->departed);
 }
 
+static const char *source_bytes(const struct sim_transfer *transfer)
+{
+    return transfer->snapshot ? transfer->snapshot
+                              : sim_nic_view(transfer->source, transfer->rma.local);
+}
+
 /* The next piece has left the NIC. `argument` is the empty piece that stands for the transfer. */
 static void depart(void *argument)
 {
@@ -284,10 +293,7 @@ static void depart(void *argument)
     piece->length = length;
     piece->carries_bytes = !pulled;
     if (!pulled)
-        memcpy(piece->bytes,
-               (transfer->snapshot ? transfer->snapshot : (char *)transfer->rma.local) +
-                   piece->offset,
-               length);
+        memcpy(piece->bytes, source_bytes(transfer) + piece->offset, length);
     transfer->departed += length;
     fly_once_or_twice(piece, 0);
 

@@ -107,6 +107,7 @@ void sim_unload(unsigned number)
 
 static void free_rank(struct sim_rank *rank)
 {
+    sim_gpu_clear(rank);
     for (size_t i = 0; i < rank->variables; i++)
         free(rank->environment[i]);
     free(rank->environment);
@@ -248,4 +249,9 @@ ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
                        "IRONRAIL_PROVIDER=%s matches no usable provider; this host has %s",
                        provider, sim.profile.name);
     return sim_open_fabric(fabric, why);
+}
+
+ir_status ir_host_open_gpus(struct ir_gpus **gpus, struct ir_cause *why)
+{
+    return sim_open_gpus(gpus, why);
 }

@@ -111,6 +111,8 @@ struct sim_rank {
     size_t nic_count;
     TAILQ_HEAD(, sim_port) ports;
     struct sim_census census;
+    LIST_HEAD(, sim_gpu_block) gpu_blocks;
+    bool has_exported; /* a dmabuf */
 
     ir_keeper_turn *keeper;
     void *keeper_argument;
@@ -139,6 +141,7 @@ struct sim_world {
     unsigned rank_count;
     struct sim_port *ports;
     uint32_t last_port;
+    uint64_t gpu_blocks, last_gpu_block;
     TAILQ_HEAD(, sim_rank) awake;
     const struct ir_script *script;
     uint64_t script_start;
@@ -188,6 +191,27 @@ const struct sim_profile *sim_find_profile(const char *name);
 bool sim_count_down(struct sim_countdown *countdown);
 /* Counts a seam call, and gives the status that a test has planted for it. */
 ir_status sim_call_status(struct sim_rank *rank, enum sim_call call, struct ir_cause *why);
+
+/* gpu_memory.c */
+struct sim_gpu_allocation {
+    struct ir_extent extent;
+    struct sim_rank *rank;
+    uint64_t serial;
+};
+bool sim_gpu_identify(const void *address, struct sim_gpu_allocation *found);
+/* Frees what a rank has left, which is a violation. */
+void sim_gpu_clear(struct sim_rank *rank);
+/*
+ * Where a port's NIC finds the bytes at an address of its rank, a GPU's or the host's: to write
+ * them, to send them, and to answer a read, which flushes what that NIC has written to that GPU.
+ */
+void *sim_nic_place(const struct sim_port *port, void *address, size_t length);
+const void *sim_nic_view(const struct sim_port *port, const void *address);
+const void *sim_nic_read(const struct sim_port *port, const void *address);
+
+/* gpu_dmabuf.c. Whether a NIC registers it. A wrong description is also a violation. */
+ir_status sim_vet_extent(const struct sim_rank *rank, const struct ir_extent *extent,
+                         struct ir_cause *why);
 
 /* port.c */
 struct sim_port *sim_port_at(const struct ir_address *address);

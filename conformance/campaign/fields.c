@@ -17,10 +17,15 @@
 static const char *const side_sets[] = {"neither", "sender", "receiver", "both", NULL};
 
 const char *const sabotage_calls[SIM_CALLS + 1] = {
-    [SIM_OPEN_PORT] = "open_port", [SIM_INSERT] = "insert",
-    [SIM_REGISTER] = "register",   [SIM_SEND] = "send",
-    [SIM_WRITE] = "write",         [SIM_WRITE_EVENT] = "write_event",
-    [SIM_ALLOCATE] = "allocate",   [SIM_START_KEEPER] = "start_keeper",
+    [SIM_OPEN_PORT] = "open_port",
+    [SIM_INSERT] = "insert",
+    [SIM_REGISTER] = "register",
+    [SIM_SEND] = "send",
+    [SIM_WRITE] = "write",
+    [SIM_WRITE_EVENT] = "write_event",
+    [SIM_ALLOCATE] = "allocate",
+    [SIM_START_KEEPER] = "start_keeper",
+    [SIM_GPU_ALLOCATE] = "gpu_allocate",
 };
 
 #define RECORD settings

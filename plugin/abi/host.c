@@ -7,6 +7,7 @@
 #include "plugin/abi/process.h"
 #include "plugin/base/environment.h"
 #include "plugin/fabric/ofi/ofi.h"
+#include "plugin/platform/cuda.h"
 #include "plugin/platform/sysfs.h"
 
 static struct ir_process process;
@@ -78,4 +79,9 @@ ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
         return ir_no_memory(why);
     hooked = true;
     return ir_ofi_open(provider, log, fabric, why);
+}
+
+ir_status ir_host_open_gpus(struct ir_gpus **gpus, struct ir_cause *why)
+{
+    return ir_cuda_open(gpus, why);
 }

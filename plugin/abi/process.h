@@ -81,5 +81,6 @@ struct ir_policy ir_host_policy(void);
 const struct ir_instance *ir_host_instance(void);
 ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
                               struct ir_fabric **fabric, struct ir_cause *why);
+ir_status ir_host_open_gpus(struct ir_gpus **gpus, struct ir_cause *why);
 
 #endif

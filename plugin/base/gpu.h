@@ -27,12 +27,13 @@ struct ir_gpu_ops {
     /*
      * For a range of GPU memory that is about to be registered. It sets `gpu`, and gives the extent
      * a dmabuf of its own where it can: a duplicate of the one that it came with, or a new export.
+     * If it succeeds without one, `why` says why.
      */
     ir_status (*adopt)(struct ir_gpus *gpus, struct ir_extent *extent, struct ir_cause *why);
     /* Closes that dmabuf. */
     void (*disown)(struct ir_gpus *gpus, struct ir_extent *extent);
 
-    /* Memory that is fit to be adopted. A `gpu` of -1 is the thread's, or else the first. */
+    /* Memory that is fit to be adopted. A `gpu` of -1 is the thread's, or else one in use. */
     ir_status (*allocate)(struct ir_gpus *gpus, int gpu, size_t length, struct ir_extent *extent,
                           struct ir_cause *why);
     void (*free)(struct ir_gpus *gpus, const struct ir_extent *extent);

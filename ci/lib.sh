@@ -5,8 +5,8 @@
 ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034 # for the scripts that source this
-BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libfabric-dev uthash-dev libxxhash-dev
-    libjansson-dev check libsubunit-dev)
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libfabric-dev libhwloc-dev uthash-dev
+    libxxhash-dev libjansson-dev check libsubunit-dev)
 # shellcheck disable=SC2034
 NETNS_PACKAGES=(iproute2 nftables procps util-linux mount)
 
@@ -34,7 +34,7 @@ is_installed() {
 }
 
 can_build() {
-    have cmake && have make && pkg-config --exists 'libfabric >= 1.17' check jansson &&
+    have cmake && have make && pkg-config --exists 'libfabric >= 1.17' 'hwloc >= 2.1' check jansson &&
         printf '#include <%s.h>\n' uthash xxhash | "${CC:-cc}" -fsyntax-only -x c -
 } 2>/dev/null
 

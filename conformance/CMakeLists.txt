@@ -11,8 +11,8 @@ add_subdirectory(guest)
 add_subdirectory(netns)
 add_subdirectory(unit)
 
-add_library(ironrail-command STATIC cli/info.c)
-target_link_libraries(ironrail-command PUBLIC ironrail-suite ironrail-bench ironrail-campaign
+add_library(ironrail-command STATIC cli/info.c cli/tree.c)
+target_link_libraries(ironrail-command PUBLIC ironrail-discover ironrail-suite ironrail-bench ironrail-campaign
                       ironrail-ofi)
 add_library(ironrail-main OBJECT cli/main.c)
 add_subdirectory(mutants)

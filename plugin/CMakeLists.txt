@@ -29,6 +29,10 @@ else()
 endif()
 target_link_libraries(ironrail-cuda PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 
+# Apart from the core, so that the simulated build cannot see the machine that it runs on.
+add_library(ironrail-discover STATIC platform/discover.c)
+target_link_libraries(ironrail-discover PUBLIC ironrail-base PkgConfig::HWLOC)
+
 # Everything above the seam. The shipped library and the simulated build share these very objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/layout.c abi/process.c abi/tables.c
@@ -41,10 +45,12 @@ add_library(ironrail-core OBJECT
   engine/write.c
   fabric/drill/clock.c fabric/drill/fabric.c fabric/drill/incoming.c fabric/drill/outgoing.c
   fabric/drill/port.c fabric/drill/queue.c fabric/drill/read.c
-  platform/choose.c platform/instance.c platform/nic_filter.c platform/plan.c)
+  platform/choose.c platform/instance.c platform/machine.c platform/nic_filter.c
+  platform/plan.c platform/topology_file.c)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
-add_library(nccl-net-ironrail SHARED abi/host.c platform/sysfs.c $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-faults ironrail-ofi)
+add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_OBJECTS:ironrail-core>)
+target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover
+                      ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})

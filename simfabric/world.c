@@ -235,9 +235,13 @@ struct ir_policy ir_host_policy(void)
     return sim.entered->policy;
 }
 
-const struct ir_instance *ir_host_instance(void)
+const struct ir_machine *ir_host_machine(const struct ir_log *log)
 {
-    return ir_instance_named("");
+    static struct ir_machine unknown;
+
+    (void)log;
+    unknown.instance = ir_instance_named("");
+    return &unknown;
 }
 
 ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,

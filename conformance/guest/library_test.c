@@ -51,6 +51,37 @@ START_TEST(links_neither_cuda_nor_cxx_nor_libfabric)
 }
 END_TEST
 
+START_TEST(library_needs_only_libc_and_hwloc)
+{
+    struct elf_table table = elf_read_table(cli_sibling(CLI_OWN_PLUGIN), SHT_DYNAMIC);
+    bool needs_hwloc = false;
+
+    for (size_t i = 0; i < table.count; i++) {
+        if (table.dynamic[i].d_tag != DT_NEEDED)
+            continue;
+        const char *name = table.strings + table.dynamic[i].d_un.d_val;
+        ck_assert_msg(matches("@(lib@(c|m|dl|pthread|hwloc|*san)|ld-*).so*", name), "it needs %s",
+                      name);
+        needs_hwloc |= matches("libhwloc.so*", name);
+    }
+    ck_assert(needs_hwloc);
+}
+END_TEST
+
+START_TEST(hwloc_is_not_started_on_tcp_or_shm)
+{
+    int output = capture_output();
+    struct host host;
+
+    use_provider(_i);
+    setenv("HWLOC_COMPONENTS_VERBOSE", "1", 1);
+    host_start(&host, NET_ANY_VERSION);
+    ck_assert_ptr_null(getenv("NCCL_TOPO_FILE"));
+    host_stop(&host);
+    ck_assert_str_eq(read_scratch(output), "");
+}
+END_TEST
+
 START_TEST(holds_no_simulator_code)
 {
     struct elf_table table = elf_read_table(cli_sibling(CLI_OWN_PLUGIN), SHT_SYMTAB);
@@ -94,6 +125,8 @@ void add_library_tests(TCase *tests)
 {
     tcase_add_test(tests, exports_exactly_the_net_and_tuner_tables);
     tcase_add_loop_test(tests, links_neither_cuda_nor_cxx_nor_libfabric, 0, IR_COUNT(shipped));
+    tcase_add_test(tests, library_needs_only_libc_and_hwloc);
+    add_on_each_provider(tests, hwloc_is_not_started_on_tcp_or_shm);
     tcase_add_test(tests, holds_no_simulator_code);
     tcase_add_loop_test(tests, a_bad_setting_fails_init_and_never_the_load, 0,
                         IR_COUNT(bad_settings));

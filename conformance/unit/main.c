@@ -39,7 +39,7 @@ int main(void)
         {"seam", add_seam_tests},         {"shm", add_shm_tests},
         {"script", add_script_tests},     {"drill", add_drill_tests},
         {"outage", add_outage_tests},     {"campaign", add_campaign_tests},
-        {"tuner", add_tuner_tests},
+        {"tuner", add_tuner_tests},       {"topology", add_topology_tests},
     };
 
     unsetenv("FI_PROVIDER");

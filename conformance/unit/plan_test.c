@@ -53,10 +53,12 @@ static ir_status make_plan(const char *list, unsigned rails, struct ir_cause *wh
     struct ir_fabric_caps caps = {.provider = "tcp", .ip_interfaces = true};
     static struct ir_settings settings;
     const char *left_out[IR_COUNT(host)];
+    const struct ir_stock stock = {host, IR_COUNT(host), .left_out = left_out};
 
     snprintf(settings.text[IR_SET_SOCKET_IFNAME], IR_SETTING_MAX, "%s", list);
+    settings.rails = rails;
     ir_status status = ir_choose_nics(&caps, host, IR_COUNT(host), &settings, left_out, why);
-    return status ? status : ir_plan_devices(host, IR_COUNT(host), left_out, rails, &plan, why);
+    return status ? status : ir_plan_devices(&stock, &settings, &plan, why);
 }
 
 START_TEST(list_gives_the_devices_that_it_names)

@@ -32,6 +32,7 @@ void add_wire_tests(TCase *tests);
 void add_settings_tests(TCase *tests);
 void add_script_tests(TCase *tests);
 void add_plan_tests(TCase *tests);
+void add_topology_tests(TCase *tests);
 void add_seam_tests(TCase *tests);
 void add_shm_tests(TCase *tests);
 void add_drill_tests(TCase *tests);

@@ -9,6 +9,7 @@
 
 _Static_assert((int)IR_HANDLE_BYTES == NCCL_HANDLE_BYTES, "the handle fills NCCL's");
 _Static_assert((int)IR_MAX_RECVS == NCCL_MAX_REQUESTS, "NCCL's documented capacity");
+_Static_assert((int)IR_NO_ID == NCCL_UNSET, "rail and plane ids are passed on as they are");
 
 static nccl_result report_failure(const char *call, ir_status status, const struct ir_cause *why)
 {
@@ -80,7 +81,7 @@ static struct nccl_properties_v12 describe(struct ir_process *process, int numbe
     struct nccl_properties_v12 properties = {
         .name = device->name,
         .pci_path = *device->pci_path ? device->pci_path : NULL,
-        .guid = (uint64_t)number,
+        .guid = device->guid,
         .ptr_support = NCCL_PTR_HOST,
         .speed = (int)ir_min(device->mbps, INT_MAX),
         .latency = process->latency_us,
@@ -91,8 +92,8 @@ static struct nccl_properties_v12 describe(struct ir_process *process, int numbe
         .max_p2p_bytes = process->max_message,
         .max_coll_bytes = process->max_message,
         .max_multi_request = 1,
-        .rail_id = NCCL_UNSET,
-        .plane_id = NCCL_UNSET,
+        .rail_id = (int16_t)device->rail_id,
+        .plane_id = (int16_t)device->plane_id,
     };
 
     memcpy(properties.members.devices, device->members, sizeof(device->members));

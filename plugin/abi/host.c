@@ -8,7 +8,6 @@
 #include "plugin/base/environment.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "plugin/platform/cuda.h"
-#include "plugin/platform/sysfs.h"
 
 static struct ir_process process;
 static bool hooked, exiting;
@@ -44,9 +43,15 @@ struct ir_policy ir_host_policy(void)
     return ir_default_policy();
 }
 
-const struct ir_instance *ir_host_instance(void)
+/* Read once, so that devices stay what NCCL was told that they are. */
+const struct ir_machine *ir_host_machine(const struct ir_log *log)
 {
-    return ir_instance_named(ir_sysfs_read("/sys/class/dmi/id/product_name").text);
+    static struct ir_machine machine;
+    struct ir_cause why;
+
+    if (!machine.instance && ir_machine_read(&machine, &why))
+        ir_warn(log, IR_NO_MACHINE, why.text);
+    return &machine;
 }
 
 __attribute__((constructor)) static void after_load(void)

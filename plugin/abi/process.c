@@ -30,11 +30,12 @@ static void adopt_plan(struct ir_plan *plan, const struct ir_plan *fresh)
     if (plan->physical == fresh->physical && !memcmp(plan->devices, fresh->devices, bytes))
         return;
     plan->physical = plan->count = fresh->count;
+    plan->most_rails = fresh->most_rails;
     memcpy(plan->devices, fresh->devices, bytes);
 }
 
-static ir_status plan_devices(struct ir_process *process, const struct ir_settings *settings,
-                              struct ir_cause *why)
+static ir_status plan_devices(struct ir_process *process, const struct ir_machine *machine,
+                              const struct ir_settings *settings, struct ir_cause *why)
 {
     const struct ir_nic *nics;
     size_t count = process->fabric->ops->list_nics(process->fabric, &nics);
@@ -45,7 +46,8 @@ static ir_status plan_devices(struct ir_process *process, const struct ir_settin
     if (!status)
         status = ir_choose_nics(&process->fabric->caps, nics, count, settings, left_out, why);
     if (!status)
-        status = ir_plan_devices(nics, count, left_out, settings->rails, fresh, why);
+        status = ir_plan_devices(&(struct ir_stock){nics, count, left_out, machine}, settings,
+                                 fresh, why);
     if (!status)
         adopt_plan(&process->plan, fresh);
     free(left_out);
@@ -63,12 +65,21 @@ static void announce(const struct ir_process *process)
             process->fabric->caps.provider, names);
 }
 
+static void offer_topology_file(struct ir_process *process, const struct ir_machine *machine)
+{
+    struct ir_cause why;
+
+    if (ir_topology_file_offer(&process->topology_file, machine, &process->plan, &why))
+        ir_warn(&process->log, "NCCL gets no topology file, and may underrate the devices: %s",
+                why.text);
+}
+
 static ir_status start_drill(struct ir_process *process, const struct ir_settings *settings,
                              struct ir_cause *why)
 {
     struct ir_drill drill;
-    ir_status status = ir_drill_read(settings, process->plan.physical, ir_host_environment(),
-                                     &process->log, &drill, why);
+    ir_status status = ir_drill_read(settings, process->plan.physical, process->plan.most_rails,
+                                     ir_host_environment(), &process->log, &drill, why);
 
     return status ? status : ir_drill_wrap(&drill, &process->log, &process->fabric, why);
 }
@@ -97,9 +108,11 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
         return status;
 
     process->identity = ir_host_identity();
-    process->instance = process->fabric->caps.aws_nics ? ir_host_instance() : NULL;
+    const struct ir_machine *machine =
+        process->fabric->caps.aws_nics ? ir_host_machine(&process->log) : NULL;
+    process->instance = machine ? machine->instance : NULL;
     ir_policy_set_timeout(&policy, settings.peer_timeout);
-    status = plan_devices(process, &settings, why);
+    status = plan_devices(process, machine, &settings, why);
     if (!status && *settings.text[IR_SET_FAULTS])
         status = start_drill(process, &settings, why);
     if (!status)
@@ -127,11 +140,13 @@ static void forget_engine(struct ir_process *process)
     process->contexts = process->implicit = NULL;
     process->fabric = NULL;
     process->engine = NULL;
+    process->topology_file.offered = false;
     memset(process->devices, 0, sizeof(process->devices));
 }
 
 static void stop_engine(struct ir_process *process)
 {
+    ir_topology_file_withdraw(&process->topology_file);
     ir_engine_close(process->engine);
     process->fabric->ops->close(process->fabric);
     forget_engine(process);
@@ -147,6 +162,8 @@ static ir_status start(struct ir_process *process, int version, struct ir_cause 
     status = ir_set_nccl_defaults(process, version, why);
     if (status)
         stop_engine(process);
+    else if (process->instance)
+        offer_topology_file(process, ir_host_machine(&process->log));
     return status;
 }
 

@@ -14,6 +14,7 @@
 #include "plugin/engine/engine.h"
 #include "plugin/platform/instance.h"
 #include "plugin/platform/plan.h"
+#include "plugin/platform/topology_file.h"
 #include "plugin/tuner/tuner.h"
 
 /* One for each communicator. It owns the listeners and comms made through it. */
@@ -34,6 +35,7 @@ struct ir_process {
     struct ir_fabric *fabric;
     struct ir_engine *engine;
     struct ir_device *devices[IR_MAX_DEVICES]; /* opened at first use */
+    struct ir_topology_file topology_file;
 
     /* These outlive the engine: NCCL may keep device numbers and names across a finalize. */
     struct ir_plan plan;
@@ -78,7 +80,7 @@ char *const *ir_host_environment(void);
 ir_status ir_host_add_variables(const char *const *entries, struct ir_cause *why);
 struct ir_identity ir_host_identity(void);
 struct ir_policy ir_host_policy(void);
-const struct ir_instance *ir_host_instance(void);
+const struct ir_machine *ir_host_machine(const struct ir_log *log);
 ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
                               struct ir_fabric **fabric, struct ir_cause *why);
 ir_status ir_host_open_gpus(struct ir_gpus **gpus, struct ir_cause *why);

@@ -66,7 +66,8 @@ const struct ir_setting ir_setting_table[IR_SETTINGS] = {
                          "The libfabric provider", parse_provider},
     [IR_SET_NICS] = {"IRONRAIL_NICS", "on tcp NCCL_SOCKET_IFNAME, else the best kind of NIC",
                      NIC_LIST, "The NICs to use", NULL},
-    [IR_SET_RAILS] = {"IRONRAIL_RAILS", "1", "a whole number from 1 to 8",
+    [IR_SET_RAILS] = {"IRONRAIL_RAILS", "on efa the NICs nearest to each GPU, else 1",
+                      "a whole number from 1 to 8",
                       "Rails in a device: distinct NICs first, repeated when they run short",
                       parse_rails},
     [IR_SET_PEER_TIMEOUT] = {"IRONRAIL_PEER_TIMEOUT", "30s",
@@ -156,7 +157,7 @@ ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
                            struct ir_settings *settings, struct ir_cause *why)
 {
     memset(settings, 0, sizeof(*settings));
-    parse_rails(ir_setting_table[IR_SET_RAILS].unset, settings);
+    settings->rails = 1;
     parse_timeout(ir_setting_table[IR_SET_PEER_TIMEOUT].unset, settings);
 
     for (; environment && *environment; environment++) {

@@ -4,6 +4,7 @@
 #define IR_PLATFORM_INSTANCE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct ir_instance {
     const char *type;  /* how its DMI product name starts; NULL in the row for all others */
@@ -14,6 +15,10 @@ struct ir_instance {
     unsigned network_gbps, nvlink_gbps; /* nominal, of the instance and of a GPU; or 0 */
     bool whole_lines; /* its EFA NICs place each aligned 128 bytes whole, whatever they say */
     const char *const *nccl_defaults; /* NAME=value, then NULL */
+
+    /* What its hypervisor keeps from sysfs. */
+    bool hides_switches;  /* each root bus is in truth a PCI switch */
+    uint32_t node1_slots; /* a set of PCI device numbers; all others are on NUMA node 0 */
 };
 
 /* Never NULL. */

@@ -26,54 +26,149 @@ static void make_name_unique(struct ir_plan *plan, int number)
             ir_append(name, sizeof(plan->devices[number].name), "#%d", number);
 }
 
-/* By name, so that hosts agree on rail order whatever order the provider lists NICs in. */
-static int compare_nics(const void *a, const void *b, void *list)
-{
-    const struct ir_nic *nics = list;
+/* A chosen NIC. */
+struct seat {
+    size_t index; /* in the fabric's list */
+    const struct ir_nic *nic;
+    const struct ir_part *part; /* or NULL */
+};
 
-    return strverscmp(nics[*(const size_t *)a].name, nics[*(const size_t *)b].name);
+struct planner {
+    const struct ir_machine *machine;
+    struct ir_plan *plan;
+    size_t count;
+    struct seat seats[IR_MAX_DEVICES * IR_MAX_RAILS];
+};
+
+/* By place and else by name, so that hosts agree whatever order the provider lists NICs in. */
+static int compare_seats(const void *one, const void *other)
+{
+    const struct seat *a = one, *b = other;
+
+    if (a->part && b->part && a->part != b->part)
+        return (int)a->part->order - (int)b->part->order;
+    if (!a->part != !b->part)
+        return a->part ? -1 : 1;
+    return strverscmp(a->nic->name, b->nic->name);
+}
+
+static ir_status refuse_more_devices(struct ir_cause *why)
+{
+    return ir_fail(why, IR_EXHAUSTED,
+                   "past the limit of %d devices; name fewer NICs in IRONRAIL_NICS",
+                   IR_MAX_DEVICES);
+}
+
+static ir_status take_seats(struct planner *planner, const struct ir_stock *stock,
+                            struct ir_cause *why)
+{
+    for (size_t i = 0; i < stock->count; i++) {
+        const struct ir_nic *nic = &stock->nics[i];
+
+        if (stock->left_out[i])
+            continue;
+        if (planner->count == IR_COUNT(planner->seats))
+            return refuse_more_devices(why);
+        planner->seats[planner->count++] =
+            (struct seat){i, nic, ir_machine_nic(stock->machine, nic->name)};
+    }
+    qsort(planner->seats, planner->count, sizeof(*planner->seats), compare_seats);
+    return IR_OK;
+}
+
+/* How many seats from this one on serve the same GPU. */
+static unsigned group_size(const struct planner *planner, size_t first)
+{
+    const struct seat *seats = &planner->seats[first];
+    unsigned size = 1;
+
+    while (first + size < planner->count && size < IR_MAX_RAILS && seats[size].part &&
+           seats[size].part->group == seats[0].part->group)
+        size++;
+    return size;
+}
+
+/* The nearest other NIC, and of several the next in order, so that each has one to stand in for. */
+static void add_standby(const struct planner *planner, struct ir_planned_device *device, size_t own)
+{
+    const struct seat *nearest = NULL;
+
+    for (size_t step = 1; step < planner->count; step++) {
+        const struct seat *seat = &planner->seats[(own + step) % planner->count];
+
+        if (!nearest || ir_parts_closeness(device->part, seat->part) >
+                            ir_parts_closeness(device->part, nearest->part))
+            nearest = seat;
+    }
+    if (!nearest)
+        return;
+    device->standbys = IR_BIT(device->rails);
+    device->nics[device->rails++] = nearest->index;
+}
+
+static unsigned speed_of(const struct planner *planner, const struct ir_nic *nic)
+{
+    unsigned known = planner->machine ? planner->machine->instance->nic_mbps : 0;
+
+    return known ? known : ir_nic_mbps(nic);
 }
 
 /* The last device wraps round to the first NICs, and only then does a device repeat one. */
-static void add_physical(struct ir_plan *plan, const struct ir_nic *nics, const size_t *chosen,
-                         size_t count, unsigned rails)
+static struct ir_planned_device *add_physical(const struct planner *planner, size_t first,
+                                              unsigned rails)
 {
-    int number = plan->count++;
-    struct ir_planned_device *device = &plan->devices[number];
+    const struct seat *lead = &planner->seats[first];
+    int number = planner->plan->count++;
+    struct ir_planned_device *device = &planner->plan->devices[number];
 
-    *device = (struct ir_planned_device){.rails = rails, .member_count = 1, .members = {number}};
+    *device =
+        (struct ir_planned_device){.rails = rails,
+                                   .member_count = 1,
+                                   .members = {number},
+                                   .guid = ir_machine_guid(planner->machine, lead->part, number),
+                                   .rail_id = IR_NO_ID,
+                                   /* Every EFA NIC reaches every other. */
+                                   .plane_id = planner->machine ? 0 : IR_NO_ID,
+                                   .part = lead->part};
     for (unsigned rail = 0; rail < rails; rail++) {
-        device->nics[rail] = chosen[((size_t)number * rails + rail) % count];
-        const struct ir_nic *nic = &nics[device->nics[rail]];
-        extend_name(device, nic->name);
-        if (rail < count)
-            device->mbps += ir_nic_mbps(nic);
+        const struct seat *seat = &planner->seats[(first + rail) % planner->count];
+
+        device->nics[rail] = seat->index;
+        extend_name(device, seat->nic->name);
+        if (rail >= planner->count)
+            continue;
+        device->mbps += speed_of(planner, seat->nic);
+        device->lanes += seat->part ? seat->part->lanes : 0;
     }
-    memcpy(device->pci_path, nics[device->nics[0]].pci_path, sizeof(device->pci_path));
-    make_name_unique(plan, number);
+    memcpy(device->pci_path, lead->part ? lead->part->pci_path : lead->nic->pci_path, IR_PATH_MAX);
+    make_name_unique(planner->plan, number);
+    return device;
 }
 
-ir_status ir_plan_devices(const struct ir_nic *nics, size_t count, const char *const *left_out,
-                          unsigned rails, struct ir_plan *plan, struct ir_cause *why)
+ir_status ir_plan_devices(const struct ir_stock *stock, const struct ir_settings *settings,
+                          struct ir_plan *plan, struct ir_cause *why)
 {
-    size_t chosen[IR_MAX_DEVICES * IR_MAX_RAILS];
-    size_t used = 0;
+    bool by_gpu = stock->machine && !*settings->text[IR_SET_RAILS];
+    struct planner planner = {stock->machine, .plan = plan};
+    ir_status status = take_seats(&planner, stock, why);
 
-    for (size_t i = 0; i < count; i++) {
-        if (left_out[i])
-            continue;
-        if (used == (size_t)IR_MAX_DEVICES * rails)
-            return ir_fail(why, IR_EXHAUSTED,
-                           "past the limit of %d devices; name fewer NICs in IRONRAIL_NICS",
-                           IR_MAX_DEVICES);
-        chosen[used++] = i;
+    plan->physical = plan->count = 0;
+    plan->most_rails = 0;
+    for (size_t first = 0, rails; !status && first < planner.count; first += rails) {
+        if (plan->count == IR_MAX_DEVICES) {
+            plan->count = 0;
+            return refuse_more_devices(why);
+        }
+        rails = by_gpu ? group_size(&planner, first) : settings->rails;
+        struct ir_planned_device *device = add_physical(&planner, first, rails);
+        if (by_gpu && device->part)
+            device->rail_id = (int)device->part->group;
+        if (by_gpu && rails == 1)
+            add_standby(&planner, device, first);
+        plan->most_rails = ir_max(plan->most_rails, device->rails);
     }
-    qsort_r(chosen, used, sizeof(*chosen), compare_nics, (void *)nics);
-    plan->count = 0;
-    while ((size_t)plan->count * rails < used)
-        add_physical(plan, nics, chosen, used, rails);
     plan->physical = plan->count;
-    return IR_OK;
+    return status;
 }
 
 static ir_status add_member(const struct ir_plan *plan, struct ir_planned_device *fused, int number,
@@ -87,13 +182,21 @@ static ir_status add_member(const struct ir_plan *plan, struct ir_planned_device
             return ir_fail(why, IR_INVALID, "cannot fuse device %d with itself", number);
 
     const struct ir_planned_device *member = &plan->devices[number];
-    if (fused->rails + member->rails > IR_MAX_RAILS)
+    unsigned own = member->rails - (unsigned)__builtin_popcount(member->standbys);
+    if (fused->rails + own > IR_MAX_RAILS)
         return ir_fail(why, IR_MISUSE, "cannot fuse past the limit of %d rails in a device",
                        IR_MAX_RAILS);
-    if (!fused->rails)
+    /* NCCL can do without such a device, and fails if it gets one. */
+    if (fused->part && member->part && fused->part->node != member->part->node)
+        return ir_fail(why, IR_MISUSE, "cannot fuse devices on NUMA nodes %d and %d",
+                       fused->part->node, member->part->node);
+    if (!fused->rails) {
         memcpy(fused->pci_path, member->pci_path, sizeof(fused->pci_path));
-    memcpy(&fused->nics[fused->rails], member->nics, member->rails * sizeof(*member->nics));
-    fused->rails += member->rails;
+        fused->part = member->part;
+        fused->plane_id = member->plane_id;
+    }
+    memcpy(&fused->nics[fused->rails], member->nics, own * sizeof(*member->nics));
+    fused->rails += own;
     fused->mbps += member->mbps;
     fused->members[fused->member_count++] = number;
     extend_name(fused, member->name);
@@ -103,13 +206,16 @@ static ir_status add_member(const struct ir_plan *plan, struct ir_planned_device
 ir_status ir_plan_fuse(struct ir_plan *plan, const int *members, int count, int *device,
                        struct ir_cause *why)
 {
-    struct ir_planned_device fused = {0};
+    struct ir_planned_device fused = {.rail_id = IR_NO_ID};
 
     for (int i = 0; i < count; i++) {
         ir_status status = add_member(plan, &fused, members[i], why);
         if (status)
             return status;
     }
+    /* Several members stand by for each other. One alone stays all that it was. */
+    if (count == 1)
+        fused = plan->devices[*members];
     int number = plan->physical;
     while (number < plan->count &&
            (plan->devices[number].member_count != fused.member_count ||
@@ -118,6 +224,7 @@ ir_status ir_plan_fuse(struct ir_plan *plan, const int *members, int count, int 
     if (number == IR_MAX_DEVICES)
         return ir_fail(why, IR_EXHAUSTED, "past the limit of %d devices", IR_MAX_DEVICES);
     if (number == plan->count) {
+        fused.guid = ir_guid_of_device(plan->devices[*members].guid, number);
         plan->devices[plan->count++] = fused;
         make_name_unique(plan, number);
     }

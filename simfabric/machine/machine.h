@@ -16,7 +16,7 @@ struct sim_pci_link {
 enum sim_wiring {
     SIM_SWITCHED, /* each island is a PCI switch */
     SIM_FLAT,     /* the hypervisor hides the switch, and each island is a root bus */
-    SIM_ONE_BUS,  /* it hides the islands too */
+    SIM_ONE_BUS,  /* it hides the islands too, and the devices' NUMA nodes */
 };
 
 /* NICs and GPUs are numbered in bus order. The first half of the islands is on NUMA node 0. */

@@ -150,7 +150,7 @@ static struct text write_function(struct writer *writer, const struct slot *slot
 {
     struct text address = text("0000:%02x:%02x.0", slot->bus, slot->device);
     struct text directory = text("%s/%s", slot->parent.is, address.is);
-    bool numa = !writer->machine->no_numa;
+    bool numa = !writer->machine->no_numa && writer->machine->wiring != SIM_ONE_BUS;
 
     make_directory(writer, directory);
     link_to(writer, text("sys/bus/pci/devices/%s", address.is), directory);

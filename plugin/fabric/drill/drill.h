@@ -21,8 +21,9 @@ struct ir_drill {
 
 /* Reads IRONRAIL_FAULTS, refuses what cannot be drilled on so many devices, and announces the rest.
  */
-ir_status ir_drill_read(const struct ir_settings *settings, int devices, char *const *environment,
-                        const struct ir_log *log, struct ir_drill *drill, struct ir_cause *why);
+ir_status ir_drill_read(const struct ir_settings *settings, int devices, unsigned rails_each,
+                        char *const *environment, const struct ir_log *log, struct ir_drill *drill,
+                        struct ir_cause *why);
 
 /* Replaces *fabric with a wrapper that owns it. The script is taken over, also on failure. */
 ir_status ir_drill_wrap(struct ir_drill *drill, const struct ir_log *log, struct ir_fabric **fabric,

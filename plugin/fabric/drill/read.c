@@ -152,10 +152,11 @@ static void announce(const struct ir_script *script, bool blank, struct rails ra
     }
 }
 
-ir_status ir_drill_read(const struct ir_settings *settings, int devices, char *const *environment,
-                        const struct ir_log *log, struct ir_drill *drill, struct ir_cause *why)
+ir_status ir_drill_read(const struct ir_settings *settings, int devices, unsigned rails_each,
+                        char *const *environment, const struct ir_log *log, struct ir_drill *drill,
+                        struct ir_cause *why)
 {
-    struct rails rails = {settings->rails, settings->rails * (unsigned)devices};
+    struct rails rails = {rails_each, rails_each * (unsigned)devices};
     struct job job = find_job(environment);
     struct ir_script script = {0};
     ir_status status = read_script(settings->text[IR_SET_FAULTS], &script, why);

@@ -19,4 +19,4 @@ add_subdirectory(mutants)
 
 add_executable(ironrail $<TARGET_OBJECTS:ironrail-main>)
 target_link_libraries(ironrail PRIVATE ironrail-command)
-add_dependencies(ironrail nccl-net-ironrail)
+add_dependencies(ironrail nccl-net-ironrail simefa-fi)

@@ -17,4 +17,5 @@ add_library(ironrail-sim STATIC
 target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ironrail-base)
 target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)
 
+add_subdirectory(efa)
 add_subdirectory(machine)

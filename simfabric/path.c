@@ -90,6 +90,8 @@ bool sim_stall(struct sim_piece *piece)
     }
     if (!transfer->has_stalled && sim.profile.reports_errors && sim_chance(GIVE_UP_CHANCE))
         sim_give_up_at(sim.now + some_time(LONGEST_TRY), transfer);
+    if (!transfer->has_stalled && sim.profile.longest_try)
+        sim_give_up_at(sim.now + sim.profile.longest_try, transfer);
     transfer->has_stalled = true;
     sim_record(SIM_STALLED, piece->source, piece->target, piece->length, NULL);
     TAILQ_INSERT_TAIL(&nic->stalled, piece, in_queue);

@@ -46,6 +46,20 @@ static void give_address(struct sim_port *port)
     HASH_ADD(hh, sim.ports, base.address.bytes, address->length, port);
 }
 
+struct sim_port *sim_new_port(struct sim_rank *rank, size_t nic, enum ir_role role)
+{
+    struct sim_port *port = sim_alloc(sizeof(*port));
+
+    *port = (struct sim_port){
+        .references = 1, .rank = rank, .nic = nic, .role = role, .serial = ++sim.last_port};
+    TAILQ_INIT(&port->transfers);
+    TAILQ_INIT(&port->arrived);
+    TAILQ_INIT(&port->notes);
+    TAILQ_INIT(&port->polled);
+    TAILQ_INSERT_TAIL(&rank->ports, port, in_rank);
+    return port;
+}
+
 ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, struct ir_port **out,
                         struct ir_cause *why)
 {
@@ -56,18 +70,8 @@ ir_status sim_open_port(struct sim_rank *rank, size_t nic, enum ir_role role, st
     if (nic >= rank->nic_count || rank->nics[nic].down || rank->nic_states[nic].away)
         return ir_fail(why, IR_FABRIC, "the NIC is down or has no address");
 
-    struct sim_port *port = sim_alloc(sizeof(*port));
-    *port = (struct sim_port){.references = 1,
-                              .rank = rank,
-                              .nic = nic,
-                              .role = role,
-                              .serial = ++sim.last_port,
-                              .open = true};
-    TAILQ_INIT(&port->transfers);
-    TAILQ_INIT(&port->arrived);
-    TAILQ_INIT(&port->notes);
-    TAILQ_INIT(&port->polled);
-    TAILQ_INSERT_TAIL(&rank->ports, port, in_rank);
+    struct sim_port *port = sim_new_port(rank, nic, role);
+    port->open = true;
     give_address(port);
     rank->census.ports++;
     sim_record(SIM_OPENED, port, NULL, 0, NULL);
@@ -196,6 +200,8 @@ struct sim_region *sim_find_region(struct sim_port *port, uint64_t key)
 {
     struct sim_region *region;
 
+    if (port->keyring)
+        port = port->keyring;
     HASH_FIND(hh, port->regions, &key, sizeof(key), region);
     return region;
 }

@@ -11,7 +11,8 @@ static ir_status refuse(struct sim_port *port, const char *what, struct ir_cause
 static ir_status admit(struct sim_port *port, struct ir_peer *given, enum sim_call call,
                        struct ir_cause *why)
 {
-    struct sim_peer *peer = sim_inserted_peer(port, given);
+    struct sim_peer unchecked = {0};
+    struct sim_peer *peer = port->front ? &unchecked : sim_inserted_peer(port, given);
     ir_status status = sim_call_status(port->rank, call, why);
 
     if (!peer)
@@ -37,28 +38,69 @@ static void hold_or_launch(struct sim_piece *piece, bool hold)
         sim_launch(piece);
 }
 
-ir_status sim_send(struct ir_port *base, struct ir_peer *peer, const void *packet, size_t length,
-                   struct ir_cause *why)
+static struct sim_transfer *new_transfer(struct sim_port *port, const struct ir_rma *rma)
 {
-    struct sim_port *port = sim_port(base);
-    size_t most = sim.profile.caps.max_packet;
+    struct sim_transfer *transfer = sim_alloc(sizeof(*transfer));
 
-    if (port->role != IR_CONTROL || length > most)
-        return refuse(port, "sent too large a packet, or one from a data port", why);
-    ir_status status = admit(port, peer, SIM_SEND, why);
-    if (status)
-        return status;
+    *transfer = (struct sim_transfer){.references = 1,
+                                      .source = sim_keep_port(port),
+                                      .target = sim_keep_port(sim_port_at(&rma->peer->address)),
+                                      .rma = *rma,
+                                      .holds_source = true};
+    TAILQ_INSERT_TAIL(&port->transfers, transfer, in_port);
+    port->transfer_count++;
+    return transfer;
+}
 
+static struct sim_piece *new_packet(struct sim_port *port, const struct ir_peer *peer,
+                                    struct sim_transfer *transfer, const void *bytes, size_t length)
+{
     struct sim_port *target = sim_port_works(port) ? sim_port_at(&peer->address) : NULL;
-    struct sim_piece *piece = sim_new_piece(port, target, NULL, sim.tap ? most : length);
-    memcpy(piece->bytes, packet, length);
+    size_t room = sim.tap ? ir_max(sim.profile.caps.max_packet, length) : length;
+    struct sim_piece *piece = sim_new_piece(port, target, transfer, room);
+
+    memcpy(piece->bytes, bytes, length);
     piece->length = length;
+    piece->carries_bytes = true;
     if (sim.tap)
         piece->length =
             sim.tap(sim.tap_argument, port->rank->number, (uint8_t *)piece->bytes, length);
     port->rank->census.packets++;
     sim_nic_of(port)->bytes += length;
     sim_record(SIM_SENT, port, target, length, NULL);
+    return piece;
+}
+
+ir_status sim_send(struct ir_port *base, struct ir_peer *peer, const void *packet, size_t length,
+                   struct ir_cause *why)
+{
+    struct sim_port *port = sim_port(base);
+
+    if (port->role != IR_CONTROL || length > sim.profile.caps.max_packet)
+        return refuse(port, "sent too large a packet, or one from a data port", why);
+    ir_status status = admit(port, peer, SIM_SEND, why);
+    if (status)
+        return status;
+
+    struct sim_piece *piece = new_packet(port, peer, NULL, packet, length);
+    hold_or_launch(piece, sim_count_down(&port->rank->holding[SIM_PACKETS]));
+    return IR_OK;
+}
+
+ir_status sim_send_reliably(struct sim_port *port, const struct ir_rma *packet,
+                            struct ir_cause *why)
+{
+    ir_status status = admit(port, packet->peer, SIM_SEND, why);
+
+    if (status)
+        return status;
+    struct sim_transfer *transfer = new_transfer(port, packet);
+    transfer->is_packet = true;
+    transfer->departed = packet->length;
+    port->front->taken(transfer);
+
+    struct sim_piece *piece =
+        new_packet(port, packet->peer, transfer, packet->local, packet->length);
     hold_or_launch(piece, sim_count_down(&port->rank->holding[SIM_PACKETS]));
     return IR_OK;
 }
@@ -82,21 +124,6 @@ static const char *local_fault(struct sim_port *port, const struct ir_rma *rma)
     return NULL;
 }
 
-static struct sim_transfer *new_transfer(struct sim_port *port, const struct ir_rma *rma)
-{
-    struct sim_transfer *transfer = sim_alloc(sizeof(*transfer));
-
-    *transfer = (struct sim_transfer){.references = 1,
-                                      .source = sim_keep_port(port),
-                                      .target = sim_keep_port(sim_port_at(&rma->peer->address)),
-                                      .rma = *rma,
-                                      .is_read = port->role == IR_CONTROL,
-                                      .holds_source = true};
-    TAILQ_INSERT_TAIL(&port->transfers, transfer, in_port);
-    port->transfer_count++;
-    return transfer;
-}
-
 /* A withheld write has left its sender, so closing the sender's port cannot call it back. */
 static void read_source_now(struct sim_transfer *transfer)
 {
@@ -113,7 +140,8 @@ static ir_status post_transfer(struct sim_port *port, enum ir_role role, const s
                                struct ir_cause *why)
 {
     struct sim_rank *rank = port->rank;
-    const char *fault = port->role == role ? local_fault(port, rma) : "used the wrong kind of port";
+    bool may_post = port->front || port->role == role;
+    const char *fault = may_post ? local_fault(port, rma) : "used the wrong kind of port";
     struct ir_cause ignored;
 
     if (fault)
@@ -123,11 +151,17 @@ static ir_status post_transfer(struct sim_port *port, enum ir_role role, const s
         return status ? status : IR_AGAIN;
 
     struct sim_transfer *transfer = new_transfer(port, rma);
+    transfer->is_read = role == IR_CONTROL;
+    if (port->front)
+        port->front->taken(transfer);
     rank->census.writes++;
     sim_nic_of(port)->bytes += rma->length;
     sim_record(SIM_WROTE, port, transfer->target, rma->length, rma->local);
-    if (sim_nic_of(port)->loses_writes)
+    if (sim_nic_of(port)->loses_writes) {
+        if (sim.profile.longest_try)
+            sim_give_up_at(sim.now + sim.profile.longest_try, transfer);
         return IR_OK;
+    }
     if (sim_call_status(rank, SIM_WRITE_EVENT, &ignored)) {
         sim_release_source(transfer, "a failure that the test planted");
         return IR_OK;

@@ -83,6 +83,14 @@ static const struct sim_profile profiles[] = {
     },
 };
 
+/* The device decides how long it tries, and libfabric's source does not say. */
+void sim_suit_efa(void)
+{
+    sim.profile.longest_try = 5 * IR_SECOND;
+    sim.profile.write_queue = SIZE_MAX;
+    sim.profile.reuses_keys = false;
+}
+
 const struct sim_profile *sim_find_profile(const char *name)
 {
     for (size_t i = 0; i < IR_COUNT(profiles); i++)

@@ -37,6 +37,7 @@ struct sim_profile {
     size_t write_queue;     /* unreleased writes that a port takes before IR_AGAIN */
     size_t event_queue;     /* unpolled landings beyond this are a violation; 0 for no limit */
     size_t page_bytes;      /* registering pins whole pages; keys still cover exact bytes */
+    uint64_t longest_try;   /* a transfer that meets an outage has failed by then; 0 for never */
     size_t pin_limit;       /* bytes that a rank may pin, counted for each port; 0 for no limit */
     unsigned gpu_lacks;     /* a set of enum sim_gpu_feature */
 };
@@ -98,6 +99,8 @@ void sim_observe(sim_observer *observer);
 
 /* Set-up. The world's profile may be edited at any time; caps and the rest count from init. */
 struct sim_profile *sim_profile(void);
+/* Suits the efa profile to the efa provider, which has queues and limits of its own. */
+void sim_suit_efa(void);
 struct ir_policy *sim_policy(unsigned rank); /* peer_timeout comes from the environment */
 void sim_setenv(unsigned rank, const char *name, const char *value); /* NULL unsets */
 void sim_set_nics(unsigned rank, const struct ir_nic *nics, size_t count);
@@ -167,6 +170,7 @@ void sim_inject(unsigned rank, const void *packet, size_t length);
 
 struct sim_census {
     size_t ports, peers, regions, pinned_bytes; /* held now */
+    size_t objects;                             /* of the efa provider, open now */
     long allocations;                           /* of the plugin, live now */
     uint64_t closed[IR_ROLES];                  /* ports, ever */
     uint64_t calls[SIM_CALLS];                  /* seam calls, ever, failed ones too */

@@ -15,7 +15,7 @@ enum {
     STALE_BYTE = 0xdd,
 };
 
-static void drop_transfer(struct sim_transfer *transfer)
+void sim_drop_transfer(struct sim_transfer *transfer)
 {
     if (!transfer || --transfer->references)
         return;
@@ -39,7 +39,7 @@ struct sim_piece *sim_new_piece(struct sim_port *source, struct sim_port *target
 
 void sim_free_piece(struct sim_piece *piece)
 {
-    drop_transfer(piece->transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
+    sim_drop_transfer(piece->transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
     sim_drop_port(piece->source);
     sim_drop_port(piece->target);
     free(piece);
@@ -54,11 +54,13 @@ void sim_release_source(struct sim_transfer *transfer, const char *error)
     transfer->holds_source = false;
     TAILQ_REMOVE(&port->transfers, transfer, in_port);
     port->transfer_count--;
-    if (port->open)
+    if (port->open && port->front)
+        port->front->released(transfer, error);
+    else if (port->open)
         sim_notify(port, (struct ir_event){.kind = error ? IR_EVENT_FAILED : IR_EVENT_RELEASED,
                                            .context = transfer->rma.context,
                                            .error = error});
-    drop_transfer(transfer);
+    sim_drop_transfer(transfer);
 }
 
 uint64_t sim_flight_time(void)
@@ -83,14 +85,14 @@ static uint64_t time_at_target(const struct sim_piece *piece)
     uint64_t slowness = nic ? nic->condition.ways[IR_INCOMING].slowness : 0;
     uint64_t time = piece->length * 8000 * slowness / sim.profile.mbps;
 
-    if (!time || !piece->transfer)
+    if (!time || !piece->transfer || piece->transfer->is_packet)
         return time;
     nic->receiving_until = ir_max(nic->receiving_until, sim.now) + time;
     sim.last_straggler = ir_max(sim.last_straggler, nic->receiving_until);
     return nic->receiving_until - sim.now;
 }
 
-static void answer(struct sim_transfer *transfer)
+void sim_answer(struct sim_transfer *transfer)
 {
     if (!transfer->holds_source)
         return;
@@ -103,9 +105,10 @@ static void give_up(void *argument)
 {
     struct sim_transfer *transfer = argument;
 
-    transfer->broken |= transfer->holds_source && sim_chance(500);
+    transfer->broken |= transfer->holds_source && (transfer->is_packet || sim_chance(500));
+    transfer->failure = SIM_UNANSWERED;
     sim_release_source(transfer, "the target does not respond");
-    drop_transfer(transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
+    sim_drop_transfer(transfer); // NOLINT(clang-analyzer-unix.Malloc): counted references
 }
 
 void sim_give_up_at(uint64_t time, struct sim_transfer *transfer)
@@ -117,7 +120,7 @@ void sim_give_up_at(uint64_t time, struct sim_transfer *transfer)
 static void break_transfer(struct sim_transfer *transfer)
 {
     if (!transfer->broken && sim.profile.reports_errors)
-        answer(transfer);
+        sim_answer(transfer);
     transfer->broken = true;
 }
 
@@ -133,13 +136,16 @@ static char *target_memory(const struct sim_piece *piece)
     /* It was meant for an earlier port at this address, which the sender could not know. */
     if (sim.profile.reuses_addresses && rma->key >> 32 != target->serial)
         return NULL;
-    if (target->role != (piece->transfer->is_read ? IR_CONTROL : IR_IN))
+    if (target->front && !target->front->admits(piece->transfer, region))
+        return NULL;
+    if (!target->front && target->role != (piece->transfer->is_read ? IR_CONTROL : IR_IN))
         fault = "through the wrong kind of port";
     else if (!region || offset > region->length || rma->length > region->length - offset)
         fault = "with a bad key or range";
     else if (region->unmapped)
         fault = "through a registration of memory that has been unmapped since";
-    else if (piece->source->open && !sim_find_peer(target, &piece->source->base.address))
+    else if (!target->front && piece->source->open &&
+             !sim_find_peer(target, &piece->source->base.address))
         fault = "from an address that it has not inserted";
     else
         return region->start + offset + piece->offset;
@@ -185,19 +191,37 @@ static bool move_bytes(const struct sim_piece *piece)
     return true;
 }
 
+/* Closing a port ends its tries to get a packet through. */
+static bool takes_packet(const struct sim_piece *piece)
+{
+    const struct sim_transfer *transfer = piece->transfer;
+
+    if (!sim_port_works(piece->target) || (transfer->has_stalled && !transfer->holds_source))
+        return false;
+    if (transfer->has_stalled)
+        sim_record(SIM_RESUMED, piece->target, piece->source, 0, NULL);
+    return true;
+}
+
 static void place_piece(const struct sim_piece *piece)
 {
     struct sim_transfer *transfer = piece->transfer;
 
-    if (!move_bytes(piece))
+    if (!sim_port_works(piece->target))
+        transfer->failure = SIM_NO_PORT;
+    if (!(transfer->is_packet ? takes_packet(piece) : move_bytes(piece)))
         break_transfer(transfer);
     if (--transfer->travelling || transfer->departed < transfer->rma.length || transfer->broken)
         return;
+    if (piece->target->front) {
+        piece->target->front->landed(piece);
+        return;
+    }
     if (!transfer->is_read)
         sim_notify(piece->target, (struct ir_event){.kind = IR_EVENT_LANDED,
                                                     .data = transfer->rma.data,
                                                     .length = transfer->rma.length});
-    answer(transfer);
+    sim_answer(transfer);
 }
 
 void sim_place(struct sim_piece *piece)
@@ -217,7 +241,8 @@ void sim_deliver(struct sim_piece *piece)
         sim_release_source(piece->transfer,
                            piece->transfer->broken ? "the target refused it or is gone" : NULL);
         sim_free_piece(piece); // NOLINT(clang-analyzer-unix.Malloc): counted references
-    } else if (sim_port_works(piece->target) && sim.profile.manual_progress) {
+    } else if (sim_port_works(piece->target) &&
+               (sim.profile.manual_progress || (piece->transfer && piece->transfer->awaits_poll))) {
         TAILQ_INSERT_TAIL(&piece->target->arrived, piece, in_queue);
     } else {
         sim_place(piece);
@@ -310,7 +335,7 @@ void sim_launch(struct sim_piece *piece)
 {
     struct sim_nic_state *nic = sim_nic_of(piece->source);
 
-    if (piece->transfer) {
+    if (piece->transfer && !piece->transfer->is_packet) {
         uint64_t start = ir_max(sim.now, nic->busy_until);
         nic->busy_until = start + time_on_nic(piece, piece->transfer->rma.length);
         sim_at(start + time_on_nic(piece, next_length(piece->transfer)), depart, piece);

@@ -169,6 +169,16 @@ struct ir_policy *sim_policy(unsigned rank)
     return &sim.ranks[rank].policy;
 }
 
+const char *sim_getenv(const struct sim_rank *rank, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (char *const *entry = rank->environment; *entry; entry++)
+        if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
 void sim_setenv(unsigned number, const char *name, const char *value)
 {
     struct sim_rank *rank = &sim.ranks[number];

@@ -17,6 +17,7 @@ struct sim_region {
     char *start;
     size_t length, pinned;
     bool unmapped;
+    void *owner; /* a front's own */
 };
 
 struct sim_peer {
@@ -36,7 +37,18 @@ struct sim_note {
 };
 TAILQ_HEAD(sim_notes, sim_note);
 
-/* A write or a read, which crosses the wire in pieces. */
+/* Why a transfer failed. */
+enum sim_failure {
+    SIM_UNANSWERED,
+    SIM_NO_PORT,
+    SIM_BAD_KEY,
+    SIM_STRANGER, /* the target does not have the initiator's address */
+    SIM_NO_RECEIVE,
+    SIM_SHORT_RECEIVE,
+    SIM_MISMATCH,
+};
+
+/* A write or a read, which crosses the wire in pieces, or a packet that is to be answered. */
 struct sim_transfer {
     TAILQ_ENTRY(sim_transfer) in_port; /* while it holds the source */
     unsigned references;
@@ -45,6 +57,10 @@ struct sim_transfer {
     struct ir_rma rma;
     char *snapshot; /* of the source, if it has been read already */
     bool is_read, holds_source, broken, has_stalled;
+    bool is_packet;
+    bool awaits_poll; /* its bytes land only while the target polls */
+    unsigned marks;   /* a front's own */
+    enum sim_failure failure;
     size_t departed;
     size_t travelling; /* pieces */
 };
@@ -61,6 +77,16 @@ struct sim_piece {
 };
 TAILQ_HEAD(sim_pieces, sim_piece);
 
+/* A provider that is built on ports. It has its own peers and queues, and ports of any role. */
+struct sim_front {
+    void (*taken)(struct sim_transfer *transfer);
+    /* Whether the target lets a write or a read in. If not, it has set the failure. */
+    bool (*admits)(struct sim_transfer *transfer, const struct sim_region *region);
+    /* The last piece has arrived. The front calls sim_answer when it is ready to. */
+    void (*landed)(const struct sim_piece *last);
+    void (*released)(struct sim_transfer *transfer, bool failed);
+};
+
 struct sim_port {
     struct ir_port base;
     UT_hash_handle hh; /* in the world, by address, while it is open */
@@ -74,6 +100,9 @@ struct sim_port {
     struct sim_peer *peers;
     size_t forget_at; /* so many of them bring a clear-out */
     struct sim_region *regions;
+    const struct sim_front *front; /* or NULL */
+    void *owner;                   /* the front's own */
+    struct sim_port *keyring;      /* if not NULL, holds the regions that this port uses */
     TAILQ_HEAD(, sim_transfer) transfers;
     size_t transfer_count, landings;
     struct sim_pieces arrived; /* under manual progress, until the next poll */
@@ -179,6 +208,7 @@ void sim_plugin_free(void *memory);
 /* world.c. A simulator with no memory has nothing to show, so these abort. */
 void *sim_alloc(size_t bytes);
 void *sim_resize(void *memory, size_t count, size_t each);
+const char *sim_getenv(const struct sim_rank *rank, const char *name);
 void sim_violate(const char *format, ...) IR_PRINTF(1);
 
 /* fabric.c */
@@ -215,6 +245,8 @@ ir_status sim_vet_extent(const struct sim_rank *rank, const struct ir_extent *ex
 
 /* port.c */
 struct sim_port *sim_port_at(const struct ir_address *address);
+/* A port that is not open, and has no address. */
+struct sim_port *sim_new_port(struct sim_rank *rank, size_t nic, enum ir_role role);
 struct sim_port *sim_keep_port(struct sim_port *port);
 void sim_drop_port(struct sim_port *port);
 bool sim_port_works(const struct sim_port *port);
@@ -238,6 +270,9 @@ size_t sim_poll(struct ir_port *port, struct ir_event *events, size_t capacity);
 /* post.c */
 ir_status sim_send(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
                    struct ir_cause *why);
+/* For a front: `packet` has a peer, local bytes and a context, and is tried until answered. */
+ir_status sim_send_reliably(struct sim_port *port, const struct ir_rma *packet,
+                            struct ir_cause *why);
 ir_status sim_write(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
 ir_status sim_read(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
 
@@ -255,6 +290,8 @@ void sim_arrive(void *piece);
 uint64_t sim_flight_time(void);
 /* A sender that has tried for long enough fails the transfer, which may land all the same. */
 void sim_give_up_at(uint64_t time, struct sim_transfer *transfer);
+void sim_answer(struct sim_transfer *transfer);
+void sim_drop_transfer(struct sim_transfer *transfer);
 /* Lets go of a transfer's source, with an event unless its port is closing. */
 void sim_release_source(struct sim_transfer *transfer, const char *error);
 

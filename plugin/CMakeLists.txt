@@ -9,7 +9,7 @@ target_link_libraries(ironrail-faults PUBLIC ironrail-base)
 
 add_library(ironrail-ofi STATIC
   fabric/ofi/addresses.c fabric/ofi/domain.c fabric/ofi/efa.c fabric/ofi/efa_errors.c
-  fabric/ofi/linger.c fabric/ofi/memory.c
+  fabric/ofi/linger.c fabric/ofi/memory.c fabric/ofi/receives.c
   fabric/ofi/defaults.c fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c
   fabric/ofi/nics.c fabric/ofi/peers.c fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c
   fabric/ofi/shm_files.c fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)

@@ -5,3 +5,6 @@ target_compile_definitions(ironrail-unit-tests PRIVATE
                            SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
 target_link_libraries(ironrail-unit-tests PRIVATE ironrail-campaign ironrail-ofi
                       ironrail-discover ironrail-machines ironrail-test-program)
+target_sources(ironrail-unit-tests PRIVATE
+               seam_assumptions_test.c seam_keys_test.c seam_sockets_test.c)
+target_link_libraries(ironrail-unit-tests PRIVATE ironrail-suite)

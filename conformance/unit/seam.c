@@ -12,7 +12,7 @@
 struct ir_fabric *fabric;
 static const struct ir_log silent;
 static bool simulated;
-static size_t loopback;
+size_t seam_nic;
 static uint64_t opened_at;
 
 static size_t find_loopback(void)
@@ -40,7 +40,7 @@ void seam_open(enum backend backend)
     ir_status status = simulated ? sim_open_fabric(&fabric, &why)
                                  : ir_ofi_open(providers[backend], &silent, &fabric, &why);
     require(!status, "%s", why.text);
-    loopback = find_loopback();
+    seam_nic = find_loopback();
     seam_renew_patience();
     if (backend == ON_TCP_IN_A_DRILL)
         seam_drill("delay 50us; loss 5%; reorder 10%; duplicate 10%; slow 2x");
@@ -76,7 +76,7 @@ void end_open_on(struct end *end, unsigned rail, enum ir_role role, size_t size)
 
     *end = (struct end){.buffer = calloc(1, size), .size = size};
     require(end->buffer, "out of memory");
-    require(!fabric->ops->open_port(fabric, loopback, rail, role, &end->port, &why) &&
+    require(!fabric->ops->open_port(fabric, seam_nic, rail, role, &end->port, &why) &&
                 !fabric->ops->register_memory(
                     end->port, &(struct ir_extent){.base = end->buffer, .length = size},
                     &end->region, &why),

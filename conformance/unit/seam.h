@@ -18,6 +18,7 @@ enum backend {
 };
 
 extern struct ir_fabric *fabric;
+extern size_t seam_nic; /* on which ends are opened */
 
 void seam_open(enum backend backend);
 /* Wraps the open fabric in a drill, as rank 0. */

@@ -57,6 +57,11 @@ void case_not_offered(const char *reason)
     end_case(VERDICT_SKIPPED, reason);
 }
 
+void case_observe(const char *text)
+{
+    snprintf(stage.board->observed, sizeof(stage.board->observed), "%s", text);
+}
+
 static const char *result_name(nccl_result result)
 {
     static const char *const names[] = {

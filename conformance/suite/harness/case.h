@@ -57,6 +57,9 @@ _Noreturn void case_fail_at(const char *file, int line, const char *format, ...)
 /* The plugin lacks something optional. That skips the case, unless the plugin is our own. */
 _Noreturn void case_not_offered(const char *reason);
 
+/* What a case saw, for the report to show should it pass. */
+void case_observe(const char *text);
+
 void expect_result_at(const char *file, int line, const char *call, nccl_result result,
                       nccl_result expected);
 #define expect_result(call, result, expected)                                                      \

@@ -63,6 +63,7 @@ enum verdict {
 struct board {
     _Atomic enum verdict verdict; /* the first to be given stands */
     char reason[REASON_BYTES];
+    char observed[REASON_BYTES];
     unsigned versions; /* a bit for each net version that the library exports */
     struct rank ranks[MAX_RANKS];
     struct mailbox mail[MAX_RANKS][MAX_RANKS]; /* from, to */

@@ -33,7 +33,7 @@ static void print_line(const char *name, const char *variant, const struct outco
 
     cli_progress_clear();
     printf("%-4s  %s (%s, %.2f s)\n", labels[outcome->verdict], name, variant, outcome->seconds);
-    if (outcome->verdict != VERDICT_PASSED)
+    if (*outcome->reason)
         printf("      %s\n", outcome->reason);
     fflush(stdout);
 }
@@ -58,10 +58,11 @@ void report_add(struct report *report, const struct target *target, const char *
         report->cases = json_array();
     json_array_append_new(
         report->cases,
-        json_pack("{ss si so* ss sf so*}", "name", name, "net_version", target->version, "seed",
+        json_pack("{ss si so* ss sf so* so*}", "name", name, "net_version", target->version, "seed",
                   target->profile ? json_integer((json_int_t)target->seed) : NULL, "result",
                   verdict_words[outcome->verdict], "seconds", outcome->seconds, "reason",
-                  passed ? NULL : cli_json_text(outcome->reason)));
+                  passed ? NULL : cli_json_text(outcome->reason), "observed",
+                  passed && *outcome->reason ? cli_json_text(outcome->reason) : NULL));
 }
 
 /* XML has no way to write most control characters, and other bytes may not be UTF-8. */

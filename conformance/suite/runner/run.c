@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "conformance/cli/cli.h"
 #include "conformance/suite/cases/cases.h"
@@ -175,13 +176,18 @@ static unsigned choose_versions(const struct run *run, struct report *report)
     return exported;
 }
 
-/* libfabric can take a third of a second to load. Our plugin keeps it, and so each fork has it. */
+/*
+ * libfabric can take a third of a second to load. Our plugin keeps it, and so each fork has it. But
+ * it opens any RDMA device and GPU as it loads, and a child cannot use those.
+ */
 static void preload_libfabric(const char *library)
 {
     struct ir_cause why;
     struct net net;
     void *context;
 
+    if (!access("/dev/infiniband", F_OK) || !access("/dev/nvidiactl", F_OK))
+        return;
     if (net_load(library, NET_ANY_VERSION, &net, &why) != IR_OK)
         return;
     if (net_init(&net, 0, warnings_logger, &context) == NCCL_SUCCESS)

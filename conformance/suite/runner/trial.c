@@ -154,7 +154,8 @@ static struct outcome run_on_fresh_board(const struct target *target, const stru
         explain_silence(board, "The process exited before the end of the case");
 
     struct outcome outcome = {board->verdict, (double)(real_now() - start) / IR_SECOND, ""};
-    memcpy(outcome.reason, board->reason, sizeof(outcome.reason) - 1);
+    memcpy(outcome.reason, outcome.verdict == VERDICT_PASSED ? board->observed : board->reason,
+           sizeof(outcome.reason) - 1);
     *versions = board->versions;
     munmap(board, sizeof(*board));
     return outcome;

@@ -8,7 +8,7 @@
 struct outcome {
     enum verdict verdict;
     double seconds;
-    char reason[REASON_BYTES]; /* empty after a pass */
+    char reason[REASON_BYTES]; /* after a pass, what the case observed, if anything */
 };
 
 struct outcome trial_run(const struct target *target, const struct test_case *test, double limit);

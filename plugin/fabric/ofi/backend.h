@@ -99,6 +99,13 @@ struct ofi_op {
 };
 TAILQ_HEAD(ofi_ops, ofi_op);
 
+struct ofi_receives {
+    struct ofi_ops unposted;
+    struct ofi_ops waiting; /* in the order of their posts */
+    size_t overtaken;       /* posted, and in neither list */
+    size_t count;
+};
+
 struct ofi_port {
     struct ir_port base;
     struct ofi_fabric *owner;
@@ -127,7 +134,7 @@ struct ofi_port {
 
     /* Operations outlive the queue that may still name them. */
     struct ir_pool rma_ops, packet_ops;
-    struct ofi_ops unposted_receives;
+    struct ofi_receives receives;
     struct ofi_ops unposted_notices;
     struct shm_port shm;
 };
@@ -225,6 +232,8 @@ enum ir_nic_family ir_ofi_family(const struct sockaddr *address);
 ir_status ir_ofi_describe_nics(struct ofi_fabric *fabric, struct ir_cause *why);
 
 /* port.c */
+ir_status ir_ofi_create_endpoint(const struct ofi_fabric *fabric, const struct ofi_domain *domain,
+                                 struct fi_info *info, struct fid_ep **ep, struct ir_cause *why);
 ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **port, struct ir_cause *why);
 void ir_ofi_close_port(struct ir_port *port);
@@ -239,8 +248,12 @@ ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, co
 void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer);
 void ir_ofi_free_peers(struct ofi_port *port);
 
+/* receives.c */
+ir_status ir_ofi_post_receives(struct ofi_port *port, struct ir_cause *why);
+void ir_ofi_end_receive(struct ofi_port *port, struct ofi_op *op);
+void ir_ofi_end_landing(struct ofi_port *port, void *context); /* of a peer's write */
+
 /* transfer.c */
-ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why);
 ir_status ir_ofi_send(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
                       struct ir_cause *why);
 ir_status ir_ofi_write(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);

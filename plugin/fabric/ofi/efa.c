@@ -157,7 +157,7 @@ static ir_status survey_nic(struct ofi_fabric *fabric, struct fi_info *info, str
 
     if (status)
         return status;
-    status = ir_ofi_check(fabric, "fi_endpoint", fi_endpoint(domain->fid, info, &ep, NULL), why);
+    status = ir_ofi_create_endpoint(fabric, domain, info, &ep, why);
     if (!status) {
         try_options(fabric, ep);
         fi_close(&ep->fid);

@@ -89,14 +89,23 @@ static ir_status learn_address(struct ofi_port *port, struct ir_cause *why)
     return ir_ofi_check(port->owner, "fi_getname", result, why);
 }
 
-static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
+/* shm installs signal handlers here, also as a part of the efa fabric. */
+ir_status ir_ofi_create_endpoint(const struct ofi_fabric *fabric, const struct ofi_domain *domain,
+                                 struct fi_info *info, struct fid_ep **ep, struct ir_cause *why)
 {
-    bool shared_memory = port->owner->provider->shared_memory;
     struct ir_ofi_signals signals;
 
     ir_ofi_save_signals(&signals);
-    ir_status status = CALL(fi_endpoint, port->domain->fid, port->info, &port->ep, NULL);
+    int result = fi_endpoint(domain->fid, info, ep, NULL);
     ir_ofi_restore_signals(&signals);
+    return ir_ofi_check(fabric, "fi_endpoint", result, why);
+}
+
+static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
+{
+    bool shared_memory = port->owner->provider->shared_memory;
+    ir_status status =
+        ir_ofi_create_endpoint(port->owner, port->domain, port->info, &port->ep, why);
 
     if (!status)
         status = CALL(fi_ep_bind, port->ep, &port->av->fid, 0);
@@ -131,7 +140,8 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     port->keys = (struct ir_lock)IR_LOCK_INITIALIZER;
     TAILQ_INIT(&port->busy_peers);
     TAILQ_INIT(&port->regions);
-    TAILQ_INIT(&port->unposted_receives);
+    TAILQ_INIT(&port->receives.unposted);
+    TAILQ_INIT(&port->receives.waiting);
     TAILQ_INIT(&port->unposted_notices);
     ir_pool_init(&port->rma_ops, sizeof(struct ofi_op));
     ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + ofi_packet_room(port));
@@ -142,7 +152,7 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     if (!status)
         status = open_endpoint(port, why);
     if (!status)
-        status = ir_ofi_stock_receives(port, why);
+        status = ir_ofi_post_receives(port, why);
     if (status) {
         ir_ofi_free_port(port);
         return status;

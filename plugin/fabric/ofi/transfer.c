@@ -7,7 +7,6 @@
 #include "plugin/fabric/ofi/backend.h"
 
 enum {
-    WRITE_RECEIVES = 1024,
     EVENT_POLLS = 16, /* polls of a port for each of its event queue */
     POLL_BATCH = 16,
     /* One peer's share of what a port holds. Sockets would take any amount into a black hole. */
@@ -16,49 +15,6 @@ enum {
     /* Also bounds how long the target's poll can take, which on shm does all the copying. */
     PEER_BYTES = 16 << 20,
 };
-
-static void post_receives(struct ofi_port *port)
-{
-    size_t room = ofi_packet_room(port);
-    struct ofi_op *op;
-
-    while ((op = TAILQ_FIRST(&port->unposted_receives)) &&
-           !fi_recv(port->ep, op->packet, room, op->descriptor, FI_ADDR_UNSPEC, op)) {
-        TAILQ_REMOVE(&port->unposted_receives, op, in_queue);
-        op->kind = OFI_RECEIVE;
-    }
-}
-
-static void restock(struct ofi_port *port, struct ofi_op *op)
-{
-    op->kind = OFI_IDLE;
-    TAILQ_INSERT_TAIL(&port->unposted_receives, op, in_queue);
-}
-
-static bool writes_take_receives(const struct ofi_port *port)
-{
-    return port->info->mode & FI_RX_CQ_DATA;
-}
-
-static size_t receives_needed(const struct ofi_port *port)
-{
-    if (port->role == IR_CONTROL)
-        return port->owner->provider->receives;
-    return port->role == IR_IN && writes_take_receives(port) ? WRITE_RECEIVES : 0;
-}
-
-ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why)
-{
-    for (size_t left = ir_min(receives_needed(port), port->info->rx_attr->size); left; left--) {
-        struct ofi_op *op;
-        ir_status status = ir_ofi_take_packet(port, &op, why);
-        if (status)
-            return status;
-        restock(port, op);
-    }
-    post_receives(port);
-    return IR_OK;
-}
 
 /*
  * Completion data has 32 bits to spare on sockets and shm. Some socket providers report a write's
@@ -241,7 +197,7 @@ static size_t finish_op(struct ofi_port *port, struct ofi_op *op, size_t length,
     if (!op || op->kind == OFI_IDLE) /* providers report some failures twice, or for nobody */
         return 0;
     if (op->kind == OFI_RECEIVE) {
-        restock(port, op);
+        ir_ofi_end_receive(port, op);
         *event = (struct ir_event){.kind = IR_EVENT_PACKET, .bytes = op->packet, .length = length};
         return !error;
     }
@@ -293,12 +249,6 @@ static bool is_remote(const struct ofi_port *port, uint64_t flags)
     return port->role == IR_IN || flags & (FI_REMOTE_WRITE | FI_REMOTE_READ);
 }
 
-static void take_back_receive(struct ofi_port *port, struct ofi_op *op)
-{
-    if (writes_take_receives(port) && op && op->kind == OFI_RECEIVE)
-        restock(port, op);
-}
-
 static size_t read_errors(struct ofi_port *port, struct ir_event *events, size_t capacity)
 {
     size_t count = 0;
@@ -310,7 +260,7 @@ static size_t read_errors(struct ofi_port *port, struct ir_event *events, size_t
             break;
         const char *error = ir_ofi_explain(port->owner, entry->err, entry->prov_errno).text;
         if (is_remote(port, entry->flags))
-            take_back_receive(port, entry->op_context);
+            ir_ofi_end_landing(port, entry->op_context);
         else
             count += finish_op(port, entry->op_context, 0, error, &events[count]);
     }
@@ -321,6 +271,7 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
 {
     struct ofi_port *port = ofi_port(base);
     struct fi_cq_data_entry entries[POLL_BATCH];
+    struct ir_cause ignored;
     size_t count = 0;
 
     if (port->moves !=
@@ -331,7 +282,7 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
     if (port->shm.guard && !ir_shm_begin_poll(port))
         return 0;
     ofi_lock_keys(port);
-    post_receives(port);
+    ir_ofi_post_receives(port, &ignored); /* the stock may grow at the next poll */
     ssize_t found = fi_cq_read(port->cq, entries, ir_min(capacity, POLL_BATCH));
     ofi_unlock_keys(port);
     if (port->shm.guard)
@@ -341,7 +292,7 @@ size_t ir_ofi_poll(struct ir_port *base, struct ir_event *events, size_t capacit
         count = read_errors(port, events, capacity);
     for (ssize_t i = 0; i < found; i++) {
         if (is_remote(port, entries[i].flags)) {
-            take_back_receive(port, entries[i].op_context);
+            ir_ofi_end_landing(port, entries[i].op_context);
             count += finish_landing(port, &entries[i], &events[count]);
         } else {
             count += finish_op(port, entries[i].op_context, entries[i].len, NULL, &events[count]);

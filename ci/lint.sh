@@ -33,7 +33,7 @@ includes_point_one_way() {
 # The engine has no writable globals, and needs nothing of libc but memory, text and mutexes.
 engine_stays_behind_the_seam() {
     local symbols
-    local harmless='ir_.*|(c|m)alloc|free|(__)?(mem|str|v?snprintf).*|bcmp|pthread_mutex_.*|_GLOBAL_.*|__stack_chk_.*|__popcount.*|__aarch64_.*'
+    local harmless='ir_.*|(c|m|aligned_)alloc|free|(__)?(mem|str|v?snprintf).*|bcmp|pthread_mutex_.*|_GLOBAL_.*|__stack_chk_.*|__popcount.*|__aarch64_.*'
 
     symbols=$(find "$1" -path '*/engine/*.o' -exec objdump --syms {} +) && [[ $symbols ]] &&
         ! grep -E ' O (\.bss|\.data|\*COM\*)' <<<"$symbols" | grep -vF .data.rel.ro &&

@@ -35,14 +35,14 @@ target_link_libraries(ironrail-discover PUBLIC ironrail-base PkgConfig::HWLOC)
 
 # Everything above the seam. The shipped library and the simulated build share these very objects.
 add_library(ironrail-core OBJECT
-  abi/calls.c abi/layout.c abi/process.c abi/tables.c
+  abi/calls.c abi/gpu.c abi/layout.c abi/process.c abi/tables.c
   abi/nccl_defaults.c abi/tuner.c tuner/model.c tuner/rules.c
   engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/epoch.c
   engine/fence.c engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c
   engine/match.c engine/memory.c engine/outbound.c engine/pairing.c engine/policy.c engine/probe.c
   engine/progress.c engine/receive.c engine/registration.c engine/report.c engine/request.c
   engine/schedule.c engine/send.c engine/spare.c engine/stall.c engine/trial.c engine/wire.c
-  engine/write.c
+  engine/flush.c engine/flusher.c engine/lines.c engine/loopback.c engine/write.c
   fabric/drill/clock.c fabric/drill/fabric.c fabric/drill/incoming.c fabric/drill/outgoing.c
   fabric/drill/port.c fabric/drill/queue.c fabric/drill/read.c
   platform/choose.c platform/instance.c platform/machine.c platform/nic_filter.c

@@ -29,13 +29,6 @@ static nccl_result report(const char *call, ir_status status, const struct ir_ca
     return status <= IR_AGAIN ? NCCL_SUCCESS : report_failure(call, status, why);
 }
 
-static nccl_result refuse(const char *call, const char *reason)
-{
-    struct ir_cause why;
-
-    return report_failure(call, ir_fail(&why, IR_INVALID, "%s", reason), &why);
-}
-
 nccl_result ir_nccl_init(int version, void **context, nccl_logger logger)
 {
     struct ir_context *made = NULL;
@@ -82,7 +75,7 @@ static struct nccl_properties_v12 describe(struct ir_process *process, int numbe
         .name = device->name,
         .pci_path = *device->pci_path ? device->pci_path : NULL,
         .guid = device->guid,
-        .ptr_support = NCCL_PTR_HOST,
+        .ptr_support = process->pointer_kinds,
         .speed = (int)ir_min(device->mbps, INT_MAX),
         .latency = process->latency_us,
         .max_comms = IR_MAX_COMMS,
@@ -197,19 +190,51 @@ nccl_result ir_nccl_deregister(void *comm, void *memory)
     return NCCL_SUCCESS;
 }
 
-nccl_result ir_nccl_register(void *comm, void *data, size_t size, int kind, void **memory)
+static ir_status check_kind(int kind, struct ir_cause *why)
+{
+    const struct ir_process *process = ir_host_process();
+
+    if (kind != NCCL_PTR_HOST && kind != NCCL_PTR_CUDA)
+        return ir_fail(why, IR_INVALID, "%d is no kind of memory: 1 is the host's and 2 a GPU's",
+                       kind);
+    if (!(process->pointer_kinds & kind))
+        return ir_fail(why, IR_INVALID, "only host memory can be registered: %s",
+                       process->no_gpu_direct.text);
+    return IR_OK;
+}
+
+static nccl_result register_extent(const char *call, void *comm, struct ir_extent extent, int kind,
+                                   void **memory)
 {
     struct ir_memory *made = NULL;
     struct ir_cause why;
+    ir_status status =
+        comm ? check_kind(kind, &why) : ir_fail(&why, IR_INVALID, "the comm is NULL");
 
-    *memory = NULL;
-    if (!comm)
-        return refuse("regMr", "the comm is NULL");
-    if (kind != NCCL_PTR_HOST)
-        return refuse("regMr", "only host memory can be registered");
-    ir_status status = ir_register(comm, data, size, &made, &why);
+    extent.on_gpu = kind == NCCL_PTR_CUDA;
+    if (!status)
+        status = ir_register(comm, &extent, &made, &why);
     *memory = made;
-    return report("regMr", status, &why);
+    return report(call, status, &why);
+}
+
+nccl_result ir_nccl_register(void *comm, void *data, size_t size, int kind, void **memory)
+{
+    return register_extent("regMr", comm, (struct ir_extent){.base = data, .length = size}, kind,
+                           memory);
+}
+
+/* Host memory needs no dmabuf, and NCCL's own transports take -1 for none. */
+nccl_result ir_nccl_register_dmabuf(void *comm, void *data, size_t size, int kind, uint64_t offset,
+                                    int fd, void **memory)
+{
+    struct ir_extent extent = {.base = data,
+                               .length = size,
+                               .has_dmabuf = kind == NCCL_PTR_CUDA && fd != -1,
+                               .dmabuf = fd,
+                               .offset = offset};
+
+    return register_extent("regMrDmaBuf", comm, extent, kind, memory);
 }
 
 nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int tag, void *memory, void *phandle,
@@ -226,39 +251,52 @@ nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int tag, void *me
     return report("isend", status, &why);
 }
 
+static ir_status check_group(const void *comm, int count, struct ir_cause *why)
+{
+    if (!comm)
+        return ir_fail(why, IR_INVALID, "the comm is NULL");
+    if (count < 1 || count > IR_MAX_GROUP)
+        return ir_fail(why, IR_INVALID, "a receive has 1 to %d buffers, not %d", IR_MAX_GROUP,
+                       count);
+    return IR_OK;
+}
+
 nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int *tags,
                           void **memories, void **phandles, void **request)
 {
+    bool polled = count == 1 && (uintptr_t)*request == NCCL_OPTIONAL_COMPLETION;
     struct ir_span spans[IR_MAX_GROUP];
     struct ir_request *made = NULL;
     struct ir_cause why;
+    ir_status status = check_group(comm, count, &why);
 
     (void)phandles;
-    if ((uintptr_t)*request == NCCL_OPTIONAL_COMPLETION)
+    if (polled)
         ir_process_miss_tuner(ir_host_process());
-    *request = NULL;
-    if (!comm)
-        return refuse("irecv", "the comm is NULL");
-    if (count < 1 || count > IR_MAX_GROUP)
-        return report(
-            "irecv",
-            ir_fail(&why, IR_INVALID, "a receive has 1 to %d buffers, not %d", IR_MAX_GROUP, count),
-            &why);
-    for (int i = 0; i < count; i++)
-        spans[i] = (struct ir_span){
-            .data = data[i], .size = sizes[i], .tag = (uint32_t)tags[i], .memory = memories[i]};
-    ir_status status = ir_receive(comm, spans, (unsigned)count, &made, &why);
+    for (int i = 0; !status && i < count; i++)
+        spans[i] = (struct ir_span){data[i], sizes[i], (uint32_t)tags[i], memories[i], polled};
+    if (!status)
+        status = ir_receive(comm, spans, (unsigned)count, &made, &why);
     *request = made;
     return report("irecv", status, &why);
 }
 
-/* Host memory is visible once its receive is done. Here no request means "already flushed". */
+/* Here no request means "already flushed", as host memory always is. */
 nccl_result ir_nccl_iflush(void *comm, int count, void **data, int *sizes, void **memories,
                            void **request)
 {
-    (void)comm, (void)count, (void)data, (void)sizes, (void)memories;
-    *request = NULL;
-    return NCCL_SUCCESS;
+    struct ir_span spans[IR_MAX_GROUP];
+    struct ir_request *made = NULL;
+    struct ir_cause why;
+    ir_status status = check_group(comm, count, &why);
+
+    for (int i = 0; !status && i < count; i++)
+        spans[i] =
+            (struct ir_span){.data = data[i], .size = (size_t)sizes[i], .memory = memories[i]};
+    if (!status)
+        status = ir_flush_receives(comm, spans, (unsigned)count, &made, &why);
+    *request = made;
+    return report("iflush", status, &why);
 }
 
 nccl_result ir_nccl_test(void *request, int *done, int *sizes)

@@ -26,6 +26,7 @@ nccl_close_v6 ir_nccl_close_comm;
 nccl_close_v6 ir_nccl_close_listen;
 
 nccl_reg_mr_v8 ir_nccl_register;
+nccl_reg_dmabuf_v6 ir_nccl_register_dmabuf;
 nccl_dereg_mr_v6 ir_nccl_deregister;
 
 nccl_isend_v10 ir_nccl_isend;

@@ -96,6 +96,14 @@ static ir_status read_settings(struct ir_process *process, struct ir_settings *s
     return status;
 }
 
+static bool keeps_lines_whole(const struct ir_process *process)
+{
+    const struct ir_fabric_caps *caps = &process->fabric->caps;
+
+    return caps->whole_lines ||
+           (process->instance && process->instance->whole_lines && !caps->emulated_writes);
+}
+
 static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
 {
     struct ir_policy policy = ir_host_policy();
@@ -111,20 +119,22 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
     const struct ir_machine *machine =
         process->fabric->caps.aws_nics ? ir_host_machine(&process->log) : NULL;
     process->instance = machine ? machine->instance : NULL;
+    policy.whole_lines = process->whole_lines = keeps_lines_whole(process);
     ir_policy_set_timeout(&policy, settings.peer_timeout);
     status = plan_devices(process, machine, &settings, why);
+    if (!status)
+        ir_process_open_gpus(process);
     if (!status && *settings.text[IR_SET_FAULTS])
         status = start_drill(process, &settings, why);
     if (!status)
-        status = ir_engine_open(process->fabric, &policy, &process->identity, &process->log,
-                                &process->engine, why);
+        status = ir_engine_open(process->fabric, process->gpus, &policy, &process->identity,
+                                &process->log, &process->engine, why);
     if (status) {
         process->fabric->ops->close(process->fabric);
         process->fabric = NULL;
+        ir_process_close_gpus(process);
         return status;
     }
-    process->whole_lines =
-        process->fabric->caps.whole_lines || (process->instance && process->instance->whole_lines);
     process->latency_us =
         process->instance ? process->instance->latency_us : process->fabric->caps.latency_us;
     if (*settings.text[IR_SET_LATENCY])
@@ -139,6 +149,7 @@ static void forget_engine(struct ir_process *process)
 {
     process->contexts = process->implicit = NULL;
     process->fabric = NULL;
+    process->gpus = NULL;
     process->engine = NULL;
     process->topology_file.offered = false;
     memset(process->devices, 0, sizeof(process->devices));
@@ -149,6 +160,7 @@ static void stop_engine(struct ir_process *process)
     ir_topology_file_withdraw(&process->topology_file);
     ir_engine_close(process->engine);
     process->fabric->ops->close(process->fabric);
+    ir_process_close_gpus(process);
     forget_engine(process);
 }
 
@@ -253,8 +265,8 @@ ir_status ir_process_device(struct ir_process *process, int number, struct ir_de
                                        : ir_fail(why, IR_MISUSE, "init has not succeeded");
     if (!status && !process->devices[number]) {
         const struct ir_planned_device *planned = &process->plan.devices[number];
-        status = ir_device_open(process->engine, number, planned->nics, planned->rails,
-                                &process->devices[number], why);
+        struct ir_rails rails = {planned->nics, planned->rails, planned->standbys};
+        status = ir_device_open(process->engine, number, rails, &process->devices[number], why);
     }
     if (!status)
         *device = process->devices[number];

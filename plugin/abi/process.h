@@ -33,6 +33,7 @@ struct ir_process {
     struct ir_context
         *implicit; /* for net v10 and older, which have neither contexts nor finalize */
     struct ir_fabric *fabric;
+    struct ir_gpus *gpus; /* NULL unless GPUDirect is on */
     struct ir_engine *engine;
     struct ir_device *devices[IR_MAX_DEVICES]; /* opened at first use */
     struct ir_topology_file topology_file;
@@ -41,6 +42,8 @@ struct ir_process {
     struct ir_plan plan;
     const struct ir_instance *instance; /* or NULL, unless the NICs are an instance's own */
     bool whole_lines;                   /* LL and LL128 are safe */
+    int pointer_kinds;
+    struct ir_cause no_gpu_direct; /* why only host memory is among those */
     float latency_us;
     size_t max_message;
     bool model; /* the user has asked for the tuner's */
@@ -63,6 +66,10 @@ struct ir_tuner ir_process_tuner(struct ir_process *process, nccl_logger logger,
                                  size_t nodes);
 /* NCCL has posted an LL or LL128 receive. Warns, once, if our tuner would have prevented that. */
 void ir_process_miss_tuner(struct ir_process *process);
+
+/* gpu.c. The first needs the fabric and the plan, and finds out which pointer kinds work. */
+void ir_process_open_gpus(struct ir_process *process);
+void ir_process_close_gpus(struct ir_process *process);
 
 /* The library is being unloaded, so no call is running and none will come. */
 void ir_process_unload(struct ir_process *process);

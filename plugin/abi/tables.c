@@ -138,6 +138,7 @@ static nccl_result irecv_v6(void *comm, int count, void **data, int *sizes, int 
 
     for (int i = 0; i < count && count <= IR_MAX_GROUP; i++)
         wide[i] = (size_t)sizes[i];
+    *request = NULL; /* these versions leave no mark in it */
     return ir_nccl_irecv(comm, count, data, wide, tags, memories, NULL, request);
 }
 
@@ -147,11 +148,12 @@ static nccl_result irecv_v9(void *comm, int count, void **data, size_t *sizes, i
     return ir_nccl_irecv(comm, count, data, sizes, tags, memories, NULL, request);
 }
 
-/* The entries left NULL are optional, and serve GPU memory or GPU offload. */
+/* The entries left NULL are optional, and serve GPU offload. */
 #define SAME_IN_ALL                                                                                \
     .name = ir_nccl_name, .devices = ir_nccl_devices, .dereg_mr = ir_nccl_deregister,              \
-    .iflush = ir_nccl_iflush, .test = ir_nccl_test, .close_send = ir_nccl_close_comm,              \
-    .close_recv = ir_nccl_close_comm, .close_listen = ir_nccl_close_listen
+    .reg_dmabuf = ir_nccl_register_dmabuf, .iflush = ir_nccl_iflush, .test = ir_nccl_test,         \
+    .close_send = ir_nccl_close_comm, .close_recv = ir_nccl_close_comm,                            \
+    .close_listen = ir_nccl_close_listen
 
 #define SAME_SINCE_V11                                                                             \
     SAME_IN_ALL, .init = init_v11, .listen = ir_nccl_listen, .connect = ir_nccl_connect,           \

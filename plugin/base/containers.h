@@ -46,6 +46,12 @@ static inline uint64_t ir_first_bits(unsigned count)
     return UINT64_MAX >> (64 - count);
 }
 
+/* The members of a set that are also in `better`, or all of them if none is. */
+static inline uint64_t ir_prefer(uint64_t set, uint64_t better)
+{
+    return set & better ? set & better : set;
+}
+
 static inline uint64_t ir_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -157,6 +157,14 @@ bool ir_channel_flush(struct ir_link *link)
     return true;
 }
 
+static void leave_standby(struct ir_link *link)
+{
+    uint64_t own = link->sets.trusted & ~link->sets.reserve & ~link->sets.asked;
+
+    if (own)
+        link->channel.lane = (unsigned)__builtin_ctzll(own);
+}
+
 void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receipt)
 {
     struct ir_channel *channel = &link->channel;
@@ -175,6 +183,8 @@ void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receip
     }
     channel->peer_holds = receipt->held;
     channel->resends = 0;
+    if (link->sets.reserve & IR_BIT(channel->lane))
+        leave_standby(link);
     link->unanswered_since = 0;
     ir_link_heard(link, posted_at);
     if (channel->unposted)

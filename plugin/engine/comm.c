@@ -26,6 +26,9 @@ ir_status ir_comm_create(struct ir_link *link, enum ir_role role, const void *ow
     comm->grants_wanted = true;
     TAILQ_INIT(&comm->memories);
     TAILQ_INIT(&comm->requests);
+    TAILQ_INIT(&comm->flushes);
+    TAILQ_INIT(&comm->placings);
+    comm->loopback_lock = (struct ir_lock)IR_LOCK_INITIALIZER;
     TAILQ_INSERT_TAIL(&link->comms, comm, in_link);
     *out = comm;
     return IR_OK;
@@ -93,6 +96,14 @@ void ir_comm_fail(struct ir_comm *comm, ir_status status, const struct ir_cause 
         return;
     ir_put_close(comm->link, comm->peer_id, IR_CLOSED_FAILED);
     detach(comm, status, why);
+}
+
+void ir_comm_abort(struct ir_comm *comm, ir_status status, const struct ir_cause *why)
+{
+    ir_comm_fail(comm, status, why);
+    comm->failure = status;
+    comm->cause = *why;
+    ir_receives_drop_early(comm);
 }
 
 void ir_comm_fail_protocol(struct ir_comm *comm, const char *what)
@@ -225,6 +236,8 @@ void ir_comm_free(struct ir_comm *comm)
     }
     while (!TAILQ_EMPTY(&comm->requests))
         ir_request_free(TAILQ_FIRST(&comm->requests));
+    while (!TAILQ_EMPTY(&comm->flushes))
+        ir_flush_free(TAILQ_FIRST(&comm->flushes));
     ir_ids_remove(&comm->device->comm_ids, comm->id);
     free(comm);
 }
@@ -236,6 +249,7 @@ void ir_close_comm(struct ir_comm *comm)
 
     TAILQ_FOREACH_SAFE(memory, &comm->memories, in_comm, next)
         ir_deregister(memory);
+    ir_loopback_close(comm);
     ir_lock(&device->lock);
     ir_comm_free(comm);
     ir_flush(device);

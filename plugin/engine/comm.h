@@ -31,6 +31,12 @@ struct ir_comm {
     uint64_t stamp;                   /* the device's, when they were last all registered */
     TAILQ_HEAD(, ir_request) requests;
     unsigned request_count;
+    TAILQ_HEAD(, ir_request) flushes;
+
+    bool writes_only; /* the receiver has a GPU's memory, which no copy can be placed in cheaply */
+    struct ir_match_queue placings; /* its buffers whose copies came all the same */
+    struct ir_lock loopback_lock;   /* taken before the device's two */
+    struct ir_loopback *loopback;
 
     bool grants_wanted;
     unsigned small_streak;
@@ -46,6 +52,14 @@ struct ir_comm {
 struct ir_request {
     TAILQ_ENTRY(ir_request) in_comm;
     struct ir_comm *comm;
+    bool is_flush;
+};
+
+struct ir_flush {
+    struct ir_request request;
+    struct ir_unflushed unflushed;
+    uint64_t began;
+    bool runtime_asked;
 };
 
 struct ir_grant {
@@ -75,12 +89,15 @@ struct ir_send {
 struct ir_buffer {
     struct ir_match match;
     struct ir_receive *receive;
+    struct ir_span span;       /* NCCL's; the inbound's differs if it is staged */
     struct ir_inbound inbound; /* its bytes count a small message's too */
+    struct ir_early *copy;     /* while it is among the comm's placings */
 };
 
 struct ir_receive {
     struct ir_request request;
     unsigned count, unfilled;
+    unsigned placing; /* of the unfilled buffers */
     struct ir_buffer buffers[IR_MAX_GROUP];
 };
 
@@ -99,6 +116,8 @@ void ir_comm_connected(struct ir_comm *comm, uint64_t peer_id);
 void ir_comm_free(struct ir_comm *comm);
 /* Ends the comm at both ends. What is already done, or has arrived early, can still be had. */
 void ir_comm_fail(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
+/* The same for a receiver, even one that has failed already, and with nothing more to be had. */
+void ir_comm_abort(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
 void ir_comm_fail_too_large(struct ir_comm *comm, size_t size, size_t room);
 void ir_comm_fail_protocol(struct ir_comm *comm, const char *what);
 void ir_put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason reason);
@@ -116,6 +135,20 @@ void ir_on_refusal(struct ir_device *device, const struct ir_refusal *refusal);
 /* registration.c: registers a comm's memory again after a fence. Called with no lock. */
 void ir_memory_renew(struct ir_comm *comm);
 
+/* flush.c */
+ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why);
+void ir_flush_free(struct ir_request *request);
+
+/* lines.c */
+void ir_copy_lines(char *to, const char *from, size_t size);
+/* Where a polled buffer's writes must go first, or NULL. Called with no lock; it is then busy. */
+ir_status ir_stage_for(struct ir_comm *comm, const struct ir_span *span, struct ir_memory **stage,
+                       struct ir_cause *why);
+
+/* loopback.c. Both are called with no lock. The second drops the comm's placings. */
+void ir_loopback_advance(struct ir_comm *comm);
+void ir_loopback_close(struct ir_comm *comm);
+
 /* request.c */
 void ir_request_free(struct ir_request *request);
 
@@ -128,7 +161,12 @@ void ir_sends_resume(struct ir_comm *comm);
 void ir_sends_stop(struct ir_comm *comm);
 
 /* receive.c */
-void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count);
+/* Only a receive of one buffer can have a stage. */
+void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count,
+                      struct ir_memory *stage);
+/* Takes a buffer off its comm's placings. */
+void ir_placing_end(struct ir_buffer *buffer, bool placed);
+bool ir_placings_need(const struct ir_comm *comm, const struct ir_memory *memory);
 void ir_receive_on_record(struct ir_comm *comm, const struct ir_record *record);
 bool ir_receives_need(const struct ir_comm *comm, const struct ir_memory *memory);
 void ir_receives_resume(struct ir_comm *comm);

@@ -36,6 +36,8 @@ static void init_pools(struct ir_device *device)
         [IR_POOL_GRANTS] = sizeof(struct ir_grant),
         [IR_POOL_EARLY] = sizeof(struct ir_early) + device->policy->small_bytes,
         [IR_POOL_WRITES] = sizeof(struct ir_write),
+        [IR_POOL_FLUSHES] = sizeof(struct ir_flush),
+        [IR_POOL_READS] = sizeof(struct ir_read),
     };
 
     for (int kind = 0; kind < IR_POOLS; kind++)
@@ -62,7 +64,8 @@ static void free_device(struct ir_device *device)
         for (int port = 0; port < IR_PORTS; port++)
             if (device->rails[rail].ports[port])
                 device->ops->close_port(device->rails[rail].ports[port]);
-    free(device->trial_memory);
+    ir_flushers_free(device);
+    free(device->scratch);
     for (int kind = 0; kind < IR_POOLS; kind++)
         ir_pool_destroy(&device->pools[kind]);
     ir_ids_destroy(&device->link_ids);
@@ -92,7 +95,7 @@ static ir_status open_rails(struct ir_device *device, const size_t *nics, unsign
     return opened ? IR_OK : IR_FABRIC;
 }
 
-ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nics, unsigned rails,
+ir_status ir_device_open(struct ir_engine *engine, int number, struct ir_rails rails,
                          struct ir_device **out, struct ir_cause *why)
 {
     struct ir_fabric *fabric = engine->fabric;
@@ -109,6 +112,7 @@ ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nic
         .policy = &engine->policy,
         .number = number,
         .token = fabric->ops->random(fabric),
+        .standbys = rails.standbys,
         .roster = 1,
         .now = 1,
         .clock_read = fabric->ops->now(fabric),
@@ -116,7 +120,7 @@ ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nic
     init_pools(device);
     init_tables(device);
 
-    ir_status status = open_rails(device, nics, rails, why);
+    ir_status status = open_rails(device, rails.nics, rails.count, why);
     if (status) {
         free_device(device);
         return status;

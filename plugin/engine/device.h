@@ -17,6 +17,7 @@
 
 struct ir_engine {
     struct ir_fabric *fabric;
+    struct ir_gpus *gpus; /* or NULL */
     const struct ir_nic *nics;
     const struct ir_log *log;
     struct ir_policy policy;
@@ -35,7 +36,8 @@ struct ir_rail {
     struct ir_port *ports[IR_PORTS]; /* any may be NULL: data ports open on demand */
     uint64_t epochs[IR_ROLES];       /* every earlier one is closed; this one may not be open yet */
     TAILQ_HEAD(, ir_write) writes;   /* that the out port holds */
-    struct ir_region *trial_regions[IR_ROLES];
+    struct ir_region *scratch[IR_ROLES];
+    struct ir_peer *self;     /* the control port, as it knows itself */
     bool shut[IR_ROLES];      /* a data port would not open, and it is too soon to try again */
     bool shut_told[IR_ROLES]; /* under the lock that its port is opened under */
     bool fence_asked;
@@ -60,6 +62,8 @@ enum ir_pool_kind {
     IR_POOL_GRANTS,
     IR_POOL_EARLY,
     IR_POOL_WRITES,
+    IR_POOL_FLUSHES,
+    IR_POOL_READS,
     IR_POOLS,
 };
 
@@ -76,6 +80,7 @@ struct ir_device {
     int number;
 
     unsigned rail_count;
+    unsigned standbys; /* a set of rails */
     struct ir_rail rails[IR_MAX_RAILS];
     uint64_t roster;     /* changes with any control port */
     uint64_t stamp;      /* changes when data ports need opening again; see ir_memory_renew */
@@ -101,8 +106,9 @@ struct ir_device {
     size_t flying; /* stripes admitted, on all links */
     bool draining; /* an out port is spent, so no more are admitted */
     struct ir_cached *cache;
-    bool refusal_told; /* of a registration; under memory_lock, as the cache is */
-    char *trial_memory;
+    bool refusal_told;           /* of a registration; under memory_lock, as the cache is */
+    char *scratch;               /* a page whose bytes never matter */
+    struct ir_flusher *flushers; /* one for each GPU; added to under both locks */
     struct ir_pool pools[IR_POOLS];
 };
 

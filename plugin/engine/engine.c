@@ -43,9 +43,9 @@ static void fit_policy(struct ir_policy *policy, const struct ir_fabric_caps *ca
         ir_min(policy->stripe_bytes ? policy->stripe_bytes : caps->stripe_bytes, caps->max_write);
 }
 
-ir_status ir_engine_open(struct ir_fabric *fabric, const struct ir_policy *policy,
-                         const struct ir_identity *identity, const struct ir_log *log,
-                         struct ir_engine **out, struct ir_cause *why)
+ir_status ir_engine_open(struct ir_fabric *fabric, struct ir_gpus *gpus,
+                         const struct ir_policy *policy, const struct ir_identity *identity,
+                         const struct ir_log *log, struct ir_engine **out, struct ir_cause *why)
 {
     if (fabric->caps.max_packet < sizeof(struct ir_hello) ||
         fabric->caps.max_write < IR_STRIPE_ALIGNMENT)
@@ -56,6 +56,7 @@ ir_status ir_engine_open(struct ir_fabric *fabric, const struct ir_policy *polic
     if (!engine)
         return ir_no_memory(why);
     engine->fabric = fabric;
+    engine->gpus = gpus;
     engine->log = log;
     engine->policy = *policy;
     engine->identity = *identity;

@@ -33,12 +33,20 @@ struct ir_span {
     size_t size;
     uint32_t tag;
     struct ir_memory *memory;
+    bool polled; /* of a receive: the GPU reads each line as it lands, as LL and LL128 do */
 };
 
-/* The fabric and the log must outlive the engine. */
-ir_status ir_engine_open(struct ir_fabric *fabric, const struct ir_policy *policy,
-                         const struct ir_identity *identity, const struct ir_log *log,
-                         struct ir_engine **engine, struct ir_cause *why);
+/* The NICs of a device. */
+struct ir_rails {
+    const size_t *nics; /* in the fabric's list */
+    unsigned count;
+    unsigned standbys; /* a set of those that carry data only when the others cannot */
+};
+
+/* The fabric, the GPUs' runtime, which may be NULL, and the log must outlive the engine. */
+ir_status ir_engine_open(struct ir_fabric *fabric, struct ir_gpus *gpus,
+                         const struct ir_policy *policy, const struct ir_identity *identity,
+                         const struct ir_log *log, struct ir_engine **engine, struct ir_cause *why);
 /* Stops the keeper, then waits a short time for peers to confirm what was reported as done. */
 void ir_engine_quiesce(struct ir_engine *engine);
 /* Closes all that is open, quiesces, and frees the engine with its devices. */
@@ -47,8 +55,8 @@ void ir_engine_close(struct ir_engine *engine);
 void ir_engine_reclaim(struct ir_engine *engine, const void *owner);
 size_t ir_engine_max_message(const struct ir_engine *engine);
 
-/* `nics` index the fabric's list, one for each rail. Calls of this one must not overlap. */
-ir_status ir_device_open(struct ir_engine *engine, int number, const size_t *nics, unsigned rails,
+/* Calls of this one must not overlap. */
+ir_status ir_device_open(struct ir_engine *engine, int number, struct ir_rails rails,
                          struct ir_device **device, struct ir_cause *why);
 
 ir_status ir_listen(struct ir_device *device, const void *owner, void *handle,
@@ -61,8 +69,9 @@ void ir_close_listener(struct ir_listener *listener);
 /* Also ends its requests and deregisters its memory. */
 void ir_close_comm(struct ir_comm *comm);
 
-ir_status ir_register(struct ir_comm *comm, void *base, size_t length, struct ir_memory **memory,
-                      struct ir_cause *why);
+/* The caller keeps the extent's dmabuf, and may close it at once. */
+ir_status ir_register(struct ir_comm *comm, const struct ir_extent *extent,
+                      struct ir_memory **memory, struct ir_cause *why);
 /* If a request still needs the memory, this aborts the comm. */
 void ir_deregister(struct ir_memory *memory);
 
@@ -71,8 +80,10 @@ ir_status ir_send(struct ir_comm *comm, const struct ir_span *span, struct ir_re
                   struct ir_cause *why);
 ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned count,
                      struct ir_request **request, struct ir_cause *why);
-/* IR_AGAIN until done. Then it stores a size for each buffer, if asked to, and frees the request.
- */
+/* Makes finished receives visible to their GPU. It gives no request if they are already. */
+ir_status ir_flush_receives(struct ir_comm *comm, const struct ir_span *spans, unsigned count,
+                            struct ir_request **request, struct ir_cause *why);
+/* IR_AGAIN until done. Then it stores each buffer's size, if asked to, and frees the request. */
 ir_status ir_test(struct ir_request *request, int *sizes, struct ir_cause *why);
 
 #endif

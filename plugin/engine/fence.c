@@ -12,10 +12,13 @@ static void close_port(struct ir_device *device, unsigned index, enum ir_role ro
 
     device->ops->close_port(rail->ports[role]);
     rail->ports[role] = NULL;
-    rail->trial_regions[role] = NULL;
+    rail->scratch[role] = NULL;
     rail->epochs[role]++;
     ir_lanes_forget_port(device, index, role);
-    if (role != IR_CONTROL) {
+    if (role == IR_CONTROL) {
+        rail->self = NULL;
+        ir_flushers_forget_port(device, index);
+    } else {
         ir_cache_forget_port(device, index, role);
         device->stamp++;
     }

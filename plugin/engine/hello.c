@@ -31,6 +31,8 @@ static struct ir_hello describe_link(const struct ir_link *link, const struct ir
         .small_bytes = (uint32_t)device->policy->small_bytes,
         .rails = device->rail_count,
         .lane = lane->number,
+        .whole_lines = device->policy->whole_lines,
+        .standbys = (uint8_t)device->standbys,
     };
 
     for (unsigned rail = 0; rail < device->rail_count; rail++) {
@@ -166,12 +168,20 @@ static bool is_newer(uint16_t roster, uint16_t other)
 /* The peer tells only the links that it still has of a new port, so a handle may know better. */
 void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first)
 {
+    const struct ir_device *device = link->device;
+
     if (!first && !is_newer(handle->roster, link->addresses_roster))
         return;
     link->addresses_roster = handle->roster;
     for (unsigned rail = 0; rail < ir_min(link->peer_rails, IR_HANDLE_RAILS); rail++)
         if (handle->control[rail].length)
             set_control(link, rail, &handle->control[rail]);
+    /* A device that connects to itself is not limited to the rails of a handle. */
+    for (unsigned rail = 0;
+         link->peer_token == device->token && rail < ir_min(link->peer_rails, device->rail_count);
+         rail++)
+        if (device->rails[rail].ports[IR_CONTROL])
+            set_control(link, rail, &device->rails[rail].ports[IR_CONTROL]->address);
 }
 
 /* A rail that has lost its port keeps its last address, which does no harm. */
@@ -201,6 +211,13 @@ static void bind_to_peer(struct ir_link *link, const struct ir_hello *hello)
     link->channel.receipt.next = hello->first_count;
     link->max_packet = ir_min(device->fabric->caps.max_packet, hello->max_packet) & ~(size_t)7;
     link->small_bytes = ir_min(device->policy->small_bytes, hello->small_bytes);
+    ir_lanes_set_standbys(link, hello->standbys);
+    if (!hello->whole_lines != !device->policy->whole_lines)
+        ir_warn(
+            device->engine->log,
+            "only one of this host and peer %s is safe for NCCL's LL protocols, so their tuners "
+            "may disagree and the job hang; set NCCL_PROTO=simple",
+            ir_name_peer(&hello->from).text);
 }
 
 /* The peer keeps asking, so only the first refusal in a row draws a warning. */
@@ -246,11 +263,14 @@ void ir_link_establish(struct ir_link *link, const struct ir_lane *lane)
     link->complainant = NULL;
     ir_link_ping(link, link->sets.straight & ~IR_BIT(lane->number));
     ir_link_dirty(link);
-    if (link->peer_rails != device->rail_count)
+
+    unsigned theirs = link->peer_rails - (unsigned)__builtin_popcount(link->peer_standbys);
+    unsigned ours = device->rail_count - (unsigned)__builtin_popcount(device->standbys);
+    if (theirs != ours)
         ir_warn(
             device->engine->log,
             "peer %s has %u rails where this device has %u; the smaller number limits the speed",
-            ir_name_peer(&link->peer).text, link->peer_rails, device->rail_count);
+            ir_name_peer(&link->peer).text, theirs, ours);
 }
 
 static void owe_pong(struct ir_link *link, struct ir_lane *lane, const struct ir_hello *ping)

@@ -117,8 +117,8 @@ ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route
     ir_status status = ir_lane_peer(link, lane, kind, &peer);
     if (!status) {
         status = device->ops->send(port_of(link, lane, kind), peer, packet, length, &why);
-        if (status > IR_AGAIN)
-            ir_lane_complain(link, lane, why.text);
+        if (status > IR_AGAIN || peer->error)
+            ir_lane_complain(link, lane, status > IR_AGAIN ? why.text : peer->error);
     }
     ir_backoff_note(backoff, device, status,
                     may_refuse_for_long(link, lane, kind) ? device->policy->search_after

@@ -98,6 +98,7 @@ struct ir_lane {
 /* Sets of a link's lanes. */
 struct ir_lane_sets {
     uint64_t straight;  /* rail i with rail i; the side with fewer rails starts over */
+    uint64_t reserve;   /* with a standby rail at either end */
     uint64_t playing;   /* those, and crosswise ones between rails that would otherwise be idle */
     uint64_t answering; /* as far as is known */
     uint64_t trusted;   /* answering, and fit for writes: "up" */
@@ -157,6 +158,7 @@ void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record
 
 /* pairing.c */
 void ir_lanes_init(struct ir_link *link);
+void ir_lanes_set_standbys(struct ir_link *link, unsigned peer_standbys);
 /* Must follow any of the next three. */
 void ir_lanes_pair(struct ir_link *link);
 /* For a lane whose writes do not land. `reason` is a constant; see report.c for `grace`. */

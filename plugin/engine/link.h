@@ -76,7 +76,7 @@ struct ir_link {
     uint64_t roster_seen;      /* ours, by the peer */
     uint16_t addresses_roster; /* that its control addresses came from, by a hello or a handle */
     struct ir_identity peer;
-    unsigned peer_rails;
+    unsigned peer_rails, peer_standbys;
     uint8_t peer_version;
     size_t max_packet, small_bytes; /* that both ends take */
     bool established;               /* each end knows the other's id */

@@ -32,9 +32,8 @@ static ir_status ensure_region(struct ir_device *device, struct ir_cached *cache
     ir_status status = ensure_port(device, rail, range->role, why);
     if (status)
         return status;
-    status = device->ops->register_memory(
-        device->rails[rail].ports[range->role],
-        &(struct ir_extent){.base = range->base, .length = range->length}, &region, why);
+    status = device->ops->register_memory(device->rails[rail].ports[range->role], &cached->extent,
+                                          &region, why);
     if (status) {
         ir_cause_prefix(why, "cannot register %zu bytes on rail %u (%s)", range->length, rail,
                         ir_rail_name(device, rail));
@@ -46,24 +45,36 @@ static ir_status ensure_region(struct ir_device *device, struct ir_cached *cache
     return IR_OK;
 }
 
-static ir_status find_or_add(struct ir_device *device, const struct ir_range *range,
-                             struct ir_cached **out, struct ir_cause *why)
+static void free_entry(struct ir_device *device, struct ir_cached *cached)
 {
-    struct ir_cached *cached;
+    struct ir_gpus *gpus = device->engine->gpus;
 
-    HASH_FIND(hh, device->cache, range, sizeof(*range), cached);
-    if (!cached) {
-        cached = calloc(1, sizeof(*cached));
-        if (!cached)
-            return ir_no_memory(why);
-        cached->range = *range;
-        HASH_ADD(hh, device->cache, range, sizeof(*range), cached);
-        if (!IR_HASH_ADDED(cached)) {
-            free(cached);
-            return ir_no_memory(why);
-        }
+    if (cached->extent.on_gpu)
+        gpus->ops->disown(gpus, &cached->extent);
+    free(cached);
+}
+
+static ir_status add_entry(struct ir_device *device, const struct ir_range *range,
+                           const struct ir_extent *extent, struct ir_cached **out,
+                           struct ir_cause *why)
+{
+    struct ir_gpus *gpus = device->engine->gpus;
+    struct ir_cached *cached = calloc(1, sizeof(*cached));
+
+    if (!cached)
+        return ir_no_memory(why);
+    cached->range = *range;
+    cached->extent = *extent;
+    ir_status status = extent->on_gpu ? gpus->ops->adopt(gpus, &cached->extent, why) : IR_OK;
+    if (status) {
+        free(cached);
+        return status;
     }
-    cached->users++;
+    HASH_ADD(hh, device->cache, range, sizeof(*range), cached);
+    if (!IR_HASH_ADDED(cached)) {
+        free_entry(device, cached);
+        return ir_no_memory(why);
+    }
     *out = cached;
     return IR_OK;
 }
@@ -121,14 +132,17 @@ static ir_status register_first(struct ir_device *device, struct ir_cached *cach
     return IR_OK;
 }
 
-ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
+ir_status ir_cache_get(struct ir_device *device, const struct ir_extent *extent, enum ir_role role,
                        struct ir_cached **out, struct ir_cause *why)
 {
+    const struct ir_range range = {extent->base, extent->length, role, extent->on_gpu};
     struct ir_cached *cached;
-    ir_status status = find_or_add(device, range, &cached, why);
 
+    HASH_FIND(hh, device->cache, &range, sizeof(range), cached);
+    ir_status status = cached ? IR_OK : add_entry(device, &range, extent, &cached, why);
     if (status)
         return status;
+    cached->users++;
     status = register_first(device, cached, why);
     if (status) {
         ir_cache_put(device, cached);
@@ -147,7 +161,7 @@ void ir_cache_put(struct ir_device *device, struct ir_cached *cached)
             device->ops->deregister_memory(device->rails[rail].ports[cached->range.role],
                                            cached->regions[rail]);
     HASH_DEL(device->cache, cached);
-    free(cached);
+    free_entry(device, cached);
 }
 
 /* Each comm would otherwise try the same dead port in turn. */
@@ -174,6 +188,30 @@ ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, str
         return error;
     if (error)
         note_refusal(device, error, why);
+    return IR_OK;
+}
+
+ir_status ir_scratch_region(struct ir_device *device, unsigned index, enum ir_role role,
+                            struct ir_region **region)
+{
+    struct ir_rail *rail = &device->rails[index];
+    struct ir_cause why;
+
+    if (!device->scratch && (device->scratch = aligned_alloc(IR_PAGE, IR_PAGE)))
+        memset(device->scratch, 0, IR_PAGE);
+    if (!device->scratch || !rail->ports[role])
+        return IR_FABRIC;
+    if (!rail->scratch[role]) {
+        if (!ir_try_lock(&device->memory_lock))
+            return IR_AGAIN;
+        const struct ir_extent page = {.base = device->scratch, .length = IR_PAGE};
+        ir_status status =
+            device->ops->register_memory(rail->ports[role], &page, &rail->scratch[role], &why);
+        ir_unlock(&device->memory_lock);
+        if (status)
+            return status;
+    }
+    *region = rail->scratch[role];
     return IR_OK;
 }
 

@@ -7,15 +7,20 @@
 #ifndef IR_ENGINE_MEMORY_H
 #define IR_ENGINE_MEMORY_H
 
-#include "plugin/engine/device.h"
+#include "plugin/engine/flusher.h"
+
+enum {
+    IR_PAGE = 64 << 10, /* the largest size of one: what we pin must share no page */
+};
 
 struct ir_cached {
     UT_hash_handle hh;
     struct ir_range {
         char *base;
         size_t length;
-        size_t role; /* as wide as the rest: a hash key must have no padding */
+        uint32_t role, on_gpu; /* a hash key must have no padding */
     } range;
+    struct ir_extent extent; /* with a dmabuf of its own, to register it again after a fence */
     size_t users;
     struct ir_region *regions[IR_MAX_RAILS]; /* NULL from a fence until it is renewed */
     unsigned failed;                         /* rails on which the last try left it NULL */
@@ -27,9 +32,17 @@ struct ir_memory {
     struct ir_comm *comm;
     char *base;
     size_t length;
-    struct ir_cached *cached; /* NULL if the length is 0 */
-    size_t writes;            /* from it, that the provider holds */
+    struct ir_cached *cached;      /* NULL if the length is 0 */
+    size_t writes;                 /* from it, that the provider holds */
+    struct ir_unflushed unflushed; /* of a GPU's that is received into */
+    bool is_stage;                 /* the plugin's own, and freed with this; see lines.c */
+    bool busy;
 };
+
+static inline bool ir_memory_on_gpu(const struct ir_memory *memory)
+{
+    return memory && memory->cached && memory->cached->range.on_gpu;
+}
 
 static inline struct ir_region *ir_memory_region(const struct ir_memory *memory, unsigned rail)
 {
@@ -37,11 +50,15 @@ static inline struct ir_region *ir_memory_region(const struct ir_memory *memory,
 }
 
 /* These need memory_lock, and take `lock` themselves. */
-ir_status ir_cache_get(struct ir_device *device, const struct ir_range *range,
+ir_status ir_cache_get(struct ir_device *device, const struct ir_extent *extent, enum ir_role role,
                        struct ir_cached **cached, struct ir_cause *why);
 void ir_cache_put(struct ir_device *device, struct ir_cached *cached);
 /* Registers it again where a fence has undone that. Fails only if no rail ever will have it. */
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why);
+
+/* The device's scratch page on a port, until that closes. Needs `lock`; may give IR_AGAIN. */
+ir_status ir_scratch_region(struct ir_device *device, unsigned rail, enum ir_role role,
+                            struct ir_region **region);
 
 /* For a port that is closing, which frees its regions. Needs both locks. */
 void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role role);

@@ -174,11 +174,11 @@ static uint64_t registered_lanes(const struct ir_outbound *outbound)
     return lanes;
 }
 
-/* Of those, the ones whose ports both ends have agreed on; untrusted ones only if no other is. */
+/* Of those, the ones whose ports both ends have agreed on; untrusted or standby ones come last. */
 static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t registered)
 {
     const struct ir_link *link = outbound->link;
-    uint64_t lanes = registered & link->sets.trusted ? registered & link->sets.trusted : registered;
+    uint64_t lanes = ir_prefer(ir_prefer(registered, link->sets.trusted), ~link->sets.reserve);
 
     IR_EACH_BIT(i, lanes) {
         const struct ir_lane *lane = &link->lanes[i];
@@ -187,7 +187,7 @@ static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t regist
     }
     /* Each failure costs a fence, so a lane that has had one should answer a probe first. */
     uint64_t suspect = link->sets.erring | (link->sets.blemished & link->sets.asked);
-    return lanes & ~suspect ? lanes & ~suspect : lanes;
+    return ir_prefer(lanes, ~suspect);
 }
 
 static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned lane)

@@ -21,6 +21,23 @@ void ir_lanes_init(struct ir_link *link)
     sets->playing = sets->answering = sets->trusted = sets->straight;
 }
 
+static void set_width(struct ir_link *link)
+{
+    uint64_t lanes = ir_prefer(link->sets.trusted, ~link->sets.reserve);
+
+    link->width = (unsigned)__builtin_popcountll(lanes) + !lanes;
+}
+
+void ir_lanes_set_standbys(struct ir_link *link, unsigned peer_standbys)
+{
+    link->peer_standbys = peer_standbys & (unsigned)ir_first_bits(link->peer_rails);
+    IR_EACH_BIT(rail, link->device->standbys)
+        link->sets.reserve |= ir_lanes_from(link, rail);
+    IR_EACH_BIT(rail, link->peer_standbys)
+        link->sets.reserve |= ir_lanes_to(link, rail);
+    set_width(link);
+}
+
 /* The lanes that share a rail with this one, itself included. */
 static uint64_t rivals_of(const struct ir_link *link, unsigned number)
 {
@@ -53,9 +70,9 @@ void ir_lanes_pair(struct ir_link *link)
     sets->playing = choose_players(link);
     sets->answering &= sets->playing;
     sets->trusted &= sets->playing;
-    link->width = (unsigned)__builtin_popcountll(sets->trusted) + !sets->trusted;
+    set_width(link);
 
-    uint64_t best = sets->trusted ? sets->trusted : sets->answering;
+    uint64_t best = ir_prefer(ir_prefer(sets->answering, sets->trusted), ~sets->reserve);
     if (best && (sets->mute | (before & ~sets->playing)) & IR_BIT(link->channel.lane))
         ir_channel_move(link, (unsigned)__builtin_ctzll(best));
     if (sets->playing & ~before) {

@@ -39,6 +39,7 @@ struct ir_policy ir_default_policy(void)
         .refusal = 250 * IR_MS,
         .release_wait = IR_MS,
         .drain_wait = 100 * IR_MS,
+        .flush_wait = 20 * IR_MS,
         .idle_link = IR_SECOND,
         .linger = IR_SECOND,
         .farewell = 50 * IR_MS,
@@ -62,6 +63,7 @@ void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout)
     policy->warn_after = ir_min(policy->warn_after, peer_timeout / 2);
     policy->reopen_period = ir_min(policy->reopen_period, peer_timeout / 4);
     policy->drain_wait = ir_min(policy->drain_wait, peer_timeout / 8);
+    policy->flush_wait = ir_min(policy->flush_wait, peer_timeout / 8);
     policy->probe_period = ir_min(policy->probe_period, peer_timeout / 16);
     policy->probe_after = ir_min(policy->probe_after, policy->probe_period);
     policy->keeper_idle = ir_min(policy->keeper_idle, peer_timeout / 8);

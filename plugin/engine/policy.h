@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The values that tune the engine. Correctness depends on none of them. */
+/* The values that tune the engine. Correctness depends on none but `whole_lines`. */
 #ifndef IR_ENGINE_POLICY_H
 #define IR_ENGINE_POLICY_H
 
@@ -49,6 +49,8 @@ struct ir_policy {
     uint64_t keeper_busy;   /* the keeper's shortest sleep */
     uint64_t keeper_watch;  /* its sleep while NCCL is calling */
     uint64_t keeper_idle;   /* its longest sleep */
+    uint64_t flush_wait;    /* for a NIC's read of the GPU, before the runtime is asked to flush */
+    bool whole_lines;       /* each aligned 128 bytes of a write are known to appear together */
     uint64_t first_count;   /* where counters start, so that tests can reach a wrap */
     uint8_t wire_version;   /* so that tests can play another release */
 };

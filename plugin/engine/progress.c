@@ -39,8 +39,11 @@ static void on_packet(struct ir_device *device, unsigned rail, const void *packe
     }
 }
 
-static void on_event(struct ir_device *device, unsigned rail, const struct ir_event *event)
+static void on_event(struct ir_device *device, unsigned rail, unsigned port,
+                     const struct ir_event *event)
 {
+    const char *error = event->kind == IR_EVENT_FAILED ? event->error : NULL;
+
     switch (event->kind) {
     case IR_EVENT_PACKET:
         device->rails[rail].bytes_received += event->length;
@@ -51,10 +54,11 @@ static void on_event(struct ir_device *device, unsigned rail, const struct ir_ev
         ir_on_landed(device, rail, event->data, event->length);
         break;
     case IR_EVENT_RELEASED:
-        ir_on_write_ended(device, rail, event->context, NULL);
-        break;
     case IR_EVENT_FAILED:
-        ir_on_write_ended(device, rail, event->context, event->error);
+        if (port == IR_OUT)
+            ir_on_write_ended(device, rail, event->context, error);
+        else
+            ir_on_read_ended(device, rail, event->context, error);
         break;
     }
 }
@@ -68,7 +72,7 @@ size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which)
     for (unsigned batch = 0; port && batch < MOST_BATCHES; batch++) {
         size_t count = device->ops->poll(port, events, EVENT_BATCH);
         for (size_t i = 0; i < count; i++)
-            on_event(device, rail, &events[i]);
+            on_event(device, rail, which, &events[i]);
         total += count;
         if (count < EVENT_BATCH)
             break;

@@ -44,36 +44,101 @@ static void tell_sender(struct ir_comm *comm)
     }
 }
 
+static struct ir_early *copy_message(struct ir_comm *comm, const void *bytes, size_t size)
+{
+    struct ir_early *copy = ir_pool_take(&comm->device->pools[IR_POOL_EARLY]);
+
+    if (!copy) {
+        ir_comm_abort(comm, IR_EXHAUSTED, &(struct ir_cause){"out of memory"});
+        return NULL;
+    }
+    copy->size = size;
+    memcpy(copy->bytes, bytes, size);
+    return copy;
+}
+
+static void begin_placing(struct ir_buffer *buffer, const void *bytes, size_t size)
+{
+    buffer->copy = copy_message(comm_of(buffer), bytes, size);
+    if (!buffer->copy)
+        return;
+    buffer->receive->placing++;
+    TAILQ_INSERT_TAIL(&comm_of(buffer)->placings, &buffer->match, in_queue);
+}
+
+void ir_placing_end(struct ir_buffer *buffer, bool placed)
+{
+    struct ir_comm *comm = comm_of(buffer);
+
+    TAILQ_REMOVE(&comm->placings, &buffer->match, in_queue);
+    ir_pool_give(&comm->device->pools[IR_POOL_EARLY], buffer->copy);
+    buffer->receive->placing--;
+    buffer->receive->unfilled -= placed;
+}
+
+bool ir_placings_need(const struct ir_comm *comm, const struct ir_memory *memory)
+{
+    const struct ir_match *match;
+
+    TAILQ_FOREACH(match, &comm->placings, in_queue)
+        if (buffer_of(match)->span.memory == memory)
+            return true;
+    return false;
+}
+
+static bool is_staged(const struct ir_buffer *buffer)
+{
+    return buffer->inbound.memory != buffer->span.memory;
+}
+
+static void finish(struct ir_buffer *buffer)
+{
+    if (is_staged(buffer))
+        buffer->inbound.memory->busy = false;
+    buffer->receive->unfilled--;
+}
+
 /* The sender never writes to a buffer that it sends a small message for, so no fence is needed. */
 static void place(struct ir_buffer *buffer, const void *bytes, size_t size)
 {
     struct ir_comm *comm = comm_of(buffer);
-    struct ir_inbound *inbound = &buffer->inbound;
+    const struct ir_span *span = &buffer->span;
 
-    ir_inbound_withdraw(inbound, comm->device);
-    if (size > inbound->room) {
-        ir_comm_fail_too_large(comm, size, inbound->room);
+    ir_inbound_withdraw(&buffer->inbound, comm->device);
+    if (size > span->size) {
+        ir_comm_fail_too_large(comm, size, span->size);
         return;
     }
-    if (size)
-        memcpy(inbound->data, bytes, size);
-    inbound->bytes = size;
-    buffer->receive->unfilled--;
+    buffer->inbound.bytes = size;
+    if (size && ir_memory_on_gpu(span->memory)) {
+        begin_placing(buffer, bytes, size);
+        return;
+    }
+    if (span->polled)
+        ir_copy_lines(span->data, bytes, size);
+    else if (size)
+        memcpy(span->data, bytes, size);
+    finish(buffer);
 }
 
-void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count)
+void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count,
+                      struct ir_memory *stage)
 {
     struct ir_comm *comm = receive->request.comm;
 
     receive->count = receive->unfilled = count;
+    receive->placing = 0;
     for (unsigned i = 0; i < count; i++) {
         struct ir_buffer *buffer = &receive->buffers[i];
+        struct ir_span span = spans[i];
+        span.memory = span.size ? span.memory : NULL;
         *buffer = (struct ir_buffer){
-            .match.tag = spans[i].tag,
+            .match.tag = span.tag,
             .receive = receive,
-            .inbound = {.memory = spans[i].size ? spans[i].memory : NULL,
-                        .data = spans[i].data,
-                        .room = spans[i].size},
+            .span = span,
+            .inbound = {.memory = stage ? stage : span.memory,
+                        .data = stage ? stage->base : span.data,
+                        .room = span.size},
         };
         struct ir_match *message = ir_match_buffer(&comm->receiver, &buffer->match);
         if (message) {
@@ -87,15 +152,11 @@ void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, u
 
 static void keep_early(struct ir_comm *comm, const struct ir_small_record *record)
 {
-    struct ir_early *early = ir_pool_take(&comm->device->pools[IR_POOL_EARLY]);
+    struct ir_early *early = copy_message(comm, record + 1, record->head.payload);
 
-    if (!early) {
-        ir_comm_fail(comm, IR_EXHAUSTED, &(struct ir_cause){"out of memory"});
+    if (!early)
         return;
-    }
     early->match.tag = record->tag;
-    early->size = record->head.payload;
-    memcpy(early->bytes, record + 1, early->size);
     TAILQ_INSERT_TAIL(&comm->receiver.early, &early->match, in_queue);
 }
 
@@ -133,7 +194,9 @@ void ir_on_inbound_filled(struct ir_inbound *inbound)
 
     ir_inbound_withdraw(inbound, comm->device);
     ir_match_remove(&comm->receiver, &buffer->match);
-    buffer->receive->unfilled--;
+    if (is_staged(buffer))
+        ir_copy_lines(buffer->span.data, inbound->data, inbound->bytes);
+    finish(buffer);
     ir_channel_put_value(comm->link, IR_RECORD_FILLED, comm->peer_id, buffer->match.index);
 }
 
@@ -156,7 +219,7 @@ bool ir_receives_need(const struct ir_comm *comm, const struct ir_memory *memory
     const struct ir_match *match;
 
     TAILQ_FOREACH(match, &comm->receiver.unfilled, in_queue)
-        if (buffer_of(match)->inbound.memory == memory)
+        if (buffer_of(match)->inbound.memory == memory || buffer_of(match)->span.memory == memory)
             return true;
     return false;
 }

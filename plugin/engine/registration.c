@@ -4,22 +4,45 @@
 
 #include "plugin/engine/comm.h"
 
-static ir_status add_memory(struct ir_comm *comm, struct ir_memory *memory, struct ir_cause *why)
+static ir_status take_registration(struct ir_memory *memory, const struct ir_extent *extent,
+                                   struct ir_cause *why)
 {
+    struct ir_device *device = memory->comm->device;
+    ir_status status = ir_cache_get(device, extent, memory->comm->role, &memory->cached, why);
+
+    if (status || !extent->on_gpu || memory->comm->role != IR_IN)
+        return status;
+    status = ir_flusher_get(device, memory->cached->extent.gpu, &memory->unflushed.flusher, why);
+    if (status)
+        ir_cache_put(device, memory->cached);
+    return status;
+}
+
+static void ask_for_writes_only(struct ir_comm *comm)
+{
+    if (!comm->writes_only)
+        ir_channel_put_value(comm->link, IR_RECORD_WRITES_ONLY, comm->peer_id, 0);
+    comm->writes_only = true;
+}
+
+static ir_status add_memory(struct ir_memory *memory, const struct ir_extent *extent,
+                            struct ir_cause *why)
+{
+    struct ir_comm *comm = memory->comm;
     struct ir_device *device = comm->device;
-    struct ir_range range = {.base = memory->base, .length = memory->length, .role = comm->role};
 
     ir_lock(&device->lock);
     if (TAILQ_EMPTY(&comm->memories))
         comm->stamp = device->stamp;
     ir_unlock(&device->lock);
-    if (memory->length) {
-        ir_status status = ir_cache_get(device, &range, &memory->cached, why);
-        if (status)
-            return status;
-    }
+    ir_status status = extent->length ? take_registration(memory, extent, why) : IR_OK;
+    if (status)
+        return status;
+
     ir_lock(&device->lock);
     TAILQ_INSERT_TAIL(&comm->memories, memory, in_comm);
+    if (comm->link && memory->unflushed.flusher)
+        ask_for_writes_only(comm);
     if (comm->link)
         ir_lanes_announce(comm->link, comm->role);
     ir_flush(device);
@@ -27,19 +50,20 @@ static ir_status add_memory(struct ir_comm *comm, struct ir_memory *memory, stru
     return IR_OK;
 }
 
-ir_status ir_register(struct ir_comm *comm, void *base, size_t length, struct ir_memory **out,
+ir_status ir_register(struct ir_comm *comm, const struct ir_extent *extent, struct ir_memory **out,
                       struct ir_cause *why)
 {
-    if ((!base && length) || length > UINTPTR_MAX - (uintptr_t)base)
-        return ir_fail(why, IR_INVALID, "%zu bytes at %p are no range of memory", length, base);
+    if ((!extent->base && extent->length) || extent->length > UINTPTR_MAX - (uintptr_t)extent->base)
+        return ir_fail(why, IR_INVALID, "%zu bytes at %p are no range of memory", extent->length,
+                       extent->base);
 
     struct ir_memory *memory = malloc(sizeof(*memory));
     if (!memory)
         return ir_no_memory(why);
-    *memory = (struct ir_memory){.comm = comm, .base = base, .length = length};
+    *memory = (struct ir_memory){.comm = comm, .base = extent->base, .length = extent->length};
 
     ir_lock(&comm->device->memory_lock);
-    ir_status status = add_memory(comm, memory, why);
+    ir_status status = add_memory(memory, extent, why);
     ir_unlock(&comm->device->memory_lock);
     if (status) {
         free(memory);
@@ -107,11 +131,11 @@ static void take_back_source(struct ir_device *device, const struct ir_memory *m
             ir_close_out_port(device, rail);
 }
 
+static const struct ir_cause aborted = {"the comm was aborted: memory was deregistered while "
+                                        "requests still needed it"};
+
 static void cut_off(struct ir_comm *comm, const struct ir_memory *memory)
 {
-    static const struct ir_cause aborted = {"the comm was aborted: memory was deregistered while "
-                                            "requests still needed it"};
-
     if (comm->role == IR_OUT) {
         if (ir_sends_need(comm, memory))
             ir_comm_fail(comm, IR_MISUSE, &aborted);
@@ -130,11 +154,21 @@ void ir_deregister(struct ir_memory *memory)
     ir_lock(&device->memory_lock);
     ir_lock(&device->lock);
     cut_off(comm, memory);
+    bool placing = ir_placings_need(comm, memory);
+    if (placing)
+        ir_comm_abort(comm, IR_MISUSE, &aborted);
     TAILQ_REMOVE(&comm->memories, memory, in_comm);
     ir_flush(device);
     ir_unlock(&device->lock);
+    ir_unlock(&device->memory_lock);
+
+    if (placing)
+        ir_loopback_close(comm);
+    ir_lock(&device->memory_lock);
     if (memory->cached)
         ir_cache_put(device, memory->cached);
     ir_unlock(&device->memory_lock);
+    if (memory->is_stage)
+        free(memory->base);
     free(memory);
 }

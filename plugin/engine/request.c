@@ -43,6 +43,7 @@ static ir_status new_request(struct ir_comm *comm, unsigned limit, struct ir_req
     if (!request)
         return ir_no_memory(why);
     request->comm = comm;
+    request->is_flush = false;
     TAILQ_INSERT_TAIL(&comm->requests, request, in_comm);
     comm->request_count++;
     if (comm->link) {
@@ -96,10 +97,13 @@ ir_status ir_send(struct ir_comm *comm, const struct ir_span *span, struct ir_re
 ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned count,
                      struct ir_request **request, struct ir_cause *why)
 {
+    struct ir_memory *stage = NULL;
     ir_status status = IR_OK;
 
     for (unsigned i = 0; i < count && !status; i++)
         status = check_span(comm, IR_IN, &spans[i], why);
+    if (!status && count == 1 && spans->polled)
+        status = ir_stage_for(comm, spans, &stage, why);
     if (status)
         return status;
 
@@ -109,7 +113,9 @@ ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned
                  ? ir_comm_failure(comm, why)
                  : new_request(comm, IR_MAX_RECVS, request, why);
     if (!status)
-        ir_receive_start(IR_CONTAINER(*request, struct ir_receive, request), spans, count);
+        ir_receive_start(IR_CONTAINER(*request, struct ir_receive, request), spans, count, stage);
+    else if (stage)
+        stage->busy = false;
     ir_unlock(&comm->device->lock);
     return status;
 }
@@ -149,11 +155,21 @@ static void advance(const struct ir_request *request)
     ir_progress(device);
 }
 
+/* Whether it has all its messages, and waits only for a loopback. */
+static bool is_being_placed(const struct ir_request *request)
+{
+    const struct ir_receive *receive = IR_CONTAINER(request, struct ir_receive, request);
+
+    return request->comm->role == IR_IN && receive->placing == receive->unfilled;
+}
+
 ir_status ir_test(struct ir_request *request, int *sizes, struct ir_cause *why)
 {
     struct ir_comm *comm = request->comm;
     ir_status status = IR_OK;
 
+    if (request->is_flush)
+        return ir_flush_test(request, why);
     lock_comm(comm);
     if (!is_done(request))
         advance(request);
@@ -165,8 +181,11 @@ ir_status ir_test(struct ir_request *request, int *sizes, struct ir_cause *why)
         if (comm->role == IR_IN && !comm->request_count)
             ir_flush(comm->device);
     } else {
-        status = comm->failure ? ir_comm_failure(comm, why) : IR_AGAIN;
+        status = comm->failure && !is_being_placed(request) ? ir_comm_failure(comm, why) : IR_AGAIN;
     }
+    bool placing = !TAILQ_EMPTY(&comm->placings);
     ir_unlock(&comm->device->lock);
+    if (placing)
+        ir_loopback_advance(comm);
     return status;
 }

@@ -62,7 +62,8 @@ static void use_grant(struct ir_send *send, struct ir_grant *grant)
 void ir_send_start(struct ir_send *send, const struct ir_span *span)
 {
     struct ir_comm *comm = send->request.comm;
-    bool small = span->size <= comm->link->small_bytes;
+    bool small = !span->size || (span->size <= comm->link->small_bytes && !comm->writes_only &&
+                                 !ir_memory_on_gpu(span->memory));
     struct ir_match *grant;
 
     send->state = IR_SEND_WAITING;
@@ -182,6 +183,9 @@ static bool act_on(struct ir_comm *comm, const struct ir_record *record)
         return has_all_windows;
     case IR_RECORD_FILLED:
         return on_filled(comm, value->value);
+    case IR_RECORD_WRITES_ONLY:
+        comm->writes_only = true;
+        return true;
     case IR_RECORD_CREDIT:
         if (!ir_match_credit(&comm->sender, value->value))
             return false;

@@ -7,45 +7,11 @@
  * A data port that is closed has no traffic to protect and no connection that could be stuck. So
  * there is no trial unless both are open. A lane that is down for its writes waits until they are.
  */
-#include <stdlib.h>
-
 #include "plugin/engine/transfer.h"
 
 enum {
-    TRIAL_PAGE = 64 << 10,  /* the largest page size: what is pinned must share no page */
     TRIAL_BYTES = 16 << 10, /* more than a jumbo frame */
 };
-
-static char *trial_page(const struct ir_device *device)
-{
-    return device->trial_memory + (0 - (uintptr_t)device->trial_memory) % TRIAL_PAGE;
-}
-
-/* The region stays until its port closes, since a late trial may still come. */
-static ir_status trial_region(struct ir_device *device, unsigned index, enum ir_role role,
-                              struct ir_region **region)
-{
-    struct ir_rail *rail = &device->rails[index];
-    struct ir_cause why;
-
-    if (!device->trial_memory)
-        device->trial_memory = calloc(2, TRIAL_PAGE);
-    if (!device->trial_memory || !rail->ports[role])
-        return IR_FABRIC;
-    if (!rail->trial_regions[role]) {
-        if (!ir_try_lock(&device->memory_lock))
-            return IR_AGAIN;
-        ir_status status = device->ops->register_memory(
-            rail->ports[role],
-            &(struct ir_extent){.base = trial_page(device), .length = TRIAL_PAGE},
-            &rail->trial_regions[role], &why);
-        ir_unlock(&device->memory_lock);
-        if (status)
-            return status;
-    }
-    *region = rail->trial_regions[role];
-    return IR_OK;
-}
 
 static void offer_window(struct ir_link *link, const struct ir_lane *lane)
 {
@@ -54,7 +20,7 @@ static void offer_window(struct ir_link *link, const struct ir_lane *lane)
                                                .length = sizeof(record),
                                                .subject = lane->number}};
     struct ir_region *region = NULL;
-    ir_status status = trial_region(device, lane->local, IR_IN, &region);
+    ir_status status = ir_scratch_region(device, lane->local, IR_IN, &region);
 
     if (status == IR_AGAIN)
         return;
@@ -97,12 +63,12 @@ static void write_trial(struct ir_link *link, struct ir_lane *lane)
         lane->trial.due = device->now + device->policy->search_after;
         return;
     }
-    ir_status status = trial_region(device, lane->local, IR_OUT, &rma.region);
+    ir_status status = ir_scratch_region(device, lane->local, IR_OUT, &rma.region);
     if (status > IR_AGAIN)
         waive_trial(link, lane);
     if (status)
         return;
-    rma.local = trial_page(device);
+    rma.local = device->scratch;
     lane->trial.written = ir_write_post(link, lane, &rma);
 }
 

@@ -94,6 +94,7 @@ static bool record_is_valid(const struct ir_record *record)
     case IR_RECORD_FENCE:
     case IR_RECORD_TRIAL_WANTED:
     case IR_RECORD_TRIAL_LANDED:
+    case IR_RECORD_WRITES_ONLY:
         return record->length == sizeof(struct ir_value_record);
     case IR_RECORD_CLOSE:
         return record->length == sizeof(struct ir_close_record) &&

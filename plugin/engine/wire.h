@@ -95,7 +95,9 @@ struct ir_hello {
     struct ir_address control[IR_MAX_RAILS]; /* empty for a rail on which no port will open */
     struct ir_address spare;                 /* of a ping by that way: where to answer */
     uint8_t via;                             /* of the ping, or of the ping that it answers */
-    uint8_t zero[6];
+    uint8_t standbys;                        /* a set of its rails */
+    uint8_t whole_lines;
+    uint8_t zero[4];
 };
 
 /* Records arrive once each and in order. The side that sends a comm's messages sends those marked
@@ -116,6 +118,7 @@ enum ir_record_type {
     IR_RECORD_TRIAL_WANTED, /* S */
     IR_RECORD_TRIAL_WINDOW,
     IR_RECORD_TRIAL_LANDED,
+    IR_RECORD_WRITES_ONLY,
     IR_RECORD_TYPES,
 };
 
@@ -134,6 +137,7 @@ struct ir_record {
  * FILLED                           value: the buffer's index
  * FENCE    subject: a rail         value: the epoch of its in port, to be closed
  * WANT_GRANTS                      value: 1 or 0
+ * WRITES_ONLY                      no value: from now on, small messages are to be written too
  * TRIAL_WANTED and TRIAL_LANDED    subject: a lane
  */
 struct ir_value_record {

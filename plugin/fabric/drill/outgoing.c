@@ -48,6 +48,7 @@ ir_status ir_drill_send(struct ir_port *port, struct ir_peer *peer, const void *
 {
     struct ir_rma rma = {.peer = peer, .length = length};
 
+    peer->error = drill_peer(peer)->inner->error;
     return post(drill_port(port), DRILL_PACKET, &rma, packet, why);
 }
 

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* NCCL's flush, as a request. It needs no peer, so it outlasts its comm's failure. */
+#include "plugin/engine/comm.h"
+
+static ir_status gather(const struct ir_comm *comm, const struct ir_span *spans, unsigned count,
+                        struct ir_unflushed *all, struct ir_cause *why)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const struct ir_memory *memory = spans[i].size ? spans[i].memory : NULL;
+        if (spans[i].size && (!memory || memory->comm != comm))
+            return ir_fail(why, IR_INVALID, "the buffer's memory was not registered on this comm");
+        if (!memory || !memory->unflushed.flusher)
+            continue;
+        if (all->flusher && all->flusher != memory->unflushed.flusher)
+            return ir_fail(why, IR_INVALID, "the buffers of one flush must be on one GPU");
+        all->flusher = memory->unflushed.flusher;
+        ir_unflushed_merge(all, &memory->unflushed);
+    }
+    return IR_OK;
+}
+
+static ir_status start(struct ir_comm *comm, const struct ir_unflushed *unflushed,
+                       struct ir_request **request, struct ir_cause *why)
+{
+    struct ir_device *device = comm->device;
+    struct ir_flush *flush = ir_pool_take(&device->pools[IR_POOL_FLUSHES]);
+
+    if (!flush)
+        return ir_no_memory(why);
+    *flush = (struct ir_flush){
+        .request = {.comm = comm, .is_flush = true}, .unflushed = *unflushed, .began = device->now};
+    TAILQ_INSERT_TAIL(&comm->flushes, &flush->request, in_comm);
+    ir_flusher_read(device, unflushed);
+    *request = &flush->request;
+    return IR_OK;
+}
+
+ir_status ir_flush_receives(struct ir_comm *comm, const struct ir_span *spans, unsigned count,
+                            struct ir_request **request, struct ir_cause *why)
+{
+    struct ir_unflushed unflushed = {0};
+
+    *request = NULL;
+    ir_lock(&comm->device->lock);
+    ir_status status = gather(comm, spans, count, &unflushed, why);
+    if (!status && ir_unflushed_rails(&unflushed))
+        status = start(comm, &unflushed, request, why);
+    ir_unlock(&comm->device->lock);
+    return status;
+}
+
+void ir_flush_free(struct ir_request *request)
+{
+    TAILQ_REMOVE(&request->comm->flushes, request, in_comm);
+    ir_pool_give(&request->comm->device->pools[IR_POOL_FLUSHES], request);
+}
+
+static ir_status give_up(const struct ir_flush *flush, struct ir_cause *why)
+{
+    const struct ir_device *device = flush->request.comm->device;
+    const char *complaint = flush->unflushed.flusher->complaint.text;
+    unsigned rail = (unsigned)__builtin_ctz(ir_unflushed_rails(&flush->unflushed));
+
+    return ir_fail(
+        why, IR_FABRIC,
+        "cannot flush what rail %u (%s) wrote to the GPU: no read through it has ended "
+        "for %g s (IRONRAIL_PEER_TIMEOUT), and the GPU's runtime has no flush to offer%s%s",
+        rail, ir_rail_name(device, rail), (double)device->policy->peer_timeout / IR_SECOND,
+        *complaint ? "; the last error was " : "", complaint);
+}
+
+/* Where the runtime cannot stand in for a NIC that has died, the NIC may yet be mended. */
+ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
+{
+    struct ir_flush *flush = IR_CONTAINER(request, struct ir_flush, request);
+    struct ir_device *device = request->comm->device;
+    ir_status status = IR_AGAIN;
+    bool ask_runtime = false;
+
+    ir_lock(&device->lock);
+    if (ir_unflushed_rails(&flush->unflushed))
+        ir_progress(device);
+    if (!ir_unflushed_rails(&flush->unflushed)) {
+        ir_flush_free(request);
+        status = IR_OK;
+    } else if (flush->runtime_asked && device->now - flush->began >= device->policy->peer_timeout) {
+        status = give_up(flush, why);
+    } else if (!ir_flusher_read(device, &flush->unflushed) ||
+               device->now - flush->began >= device->policy->flush_wait) {
+        ask_runtime = !flush->runtime_asked;
+        flush->runtime_asked = true;
+    }
+    ir_flush(device);
+    ir_unlock(&device->lock);
+
+    struct ir_cause refusal;
+    if (ask_runtime && ir_flusher_ask_runtime(device, flush->unflushed.flusher, &refusal))
+        ir_warn(device->engine->log, "a flush must wait for its NIC: %s", refusal.text);
+    return status;
+}

@@ -7,7 +7,7 @@ add_library(ironrail-suite STATIC
   cases/cases.c cases/connecting.c cases/devices.c cases/faults.c cases/groups.c cases/handshake.c
   cases/lifecycle.c cases/limits.c cases/liveness.c cases/memory.c cases/packets.c cases/process.c
   cases/drills.c cases/failover.c cases/first_contact.c cases/outages.c cases/rejoin.c
-  cases/provider.c cases/slowness.c
+  cases/provider.c cases/slowness.c cases/standby.c
   cases/rails.c cases/random.c cases/recovery.c cases/settings.c cases/teardown.c cases/transfers.c)
 target_link_libraries(ironrail-suite PUBLIC ironrail-common ironrail-sim ironrail-ofi PkgConfig::CHECK
                       Threads::Threads)

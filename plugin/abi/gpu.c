@@ -18,7 +18,7 @@ static ir_status try_registering(struct ir_process *process, const struct ir_ext
     for (unsigned rail = 0; status && rail < device->rails; rail++) {
         struct ir_region *region;
         struct ir_port *port;
-        status = ops->open_port(process->fabric, device->nics[rail], rail, IR_IN, &port, why);
+        status = ops->open_port(process->fabric, device->nics[rail], rail, IR_OUT, &port, why);
         if (status)
             continue;
         status = ops->register_memory(port, extent, &region, why);

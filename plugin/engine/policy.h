@@ -3,6 +3,7 @@
 #ifndef IR_ENGINE_POLICY_H
 #define IR_ENGINE_POLICY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -84,7 +84,10 @@ static void properties_state_what_the_plugin_does(void)
     struct nccl_properties_v12 properties = rank_properties(0);
 
     expect(!strcmp(net_name(&rank_proxy()->net), "ironrail"), "the table has another name");
-    expect(properties.ptr_support == NCCL_PTR_HOST, "ptrSupport is %d", properties.ptr_support);
+    int kinds = properties.ptr_support, all = NCCL_PTR_HOST | NCCL_PTR_CUDA | NCCL_PTR_DMABUF;
+    expect(on_simulator() ? kinds == (sim_profile()->caps.gpu_memory ? all : NCCL_PTR_HOST)
+                          : (kinds & ~all) == 0 && kinds & NCCL_PTR_HOST,
+           "ptrSupport is %d", properties.ptr_support);
     expect(properties.device_type == NCCL_DEVICE_HOST, "netDeviceType is not HOST");
     expect(properties.max_recvs == IR_MAX_GROUP, "maxRecvs is %d", properties.max_recvs);
     expect(properties.max_comms == IR_MAX_COMMS, "maxComms is %d", properties.max_comms);

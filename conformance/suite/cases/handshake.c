@@ -197,7 +197,16 @@ static void peers_may_differ_in_their_tuning(void)
     carry_on_all_and_close(channels, 2, &plan);
 }
 
+static void peers_that_differ_on_whole_lines_draw_a_warning(void)
+{
+    sim_profile()->caps.whole_lines = rank_id() == SENDER;
+    rank_start();
+    connect_and_carry(&(struct plan){SIZES(8)});
+    expect(warnings_containing("tuners may disagree") == 1, "there was not one warning");
+}
+
 static const struct test_case cases[] = {
+    CASE(peers_that_differ_on_whole_lines_draw_a_warning, 2, SIMULATED | UNSTARTED),
     CASE(try_again_costs_no_resources, 2, SIMULATED | UNSTARTED, .rails = 1),
     CASE(connect_can_be_retried_after_a_failed_insert, 2, SIMULATED),
     CASE(port_that_will_not_open_is_a_clean_error, 1, SIMULATED | UNSTARTED),

@@ -100,8 +100,8 @@ static ir_status check_fault(const struct ir_fault *fault, struct job job, struc
                        fault->rank, job.size - 1);
     if (concerns(fault, job) && fault->rail >= (int)rails.total)
         return ir_fail(why, IR_INVALID,
-                       "no device has a rail %d: rails count from 0, and IRONRAIL_RAILS gives a "
-                       "device %u",
+                       "no device has a rail %d: rails count from 0, and a device has up to %u "
+                       "(IRONRAIL_RAILS)",
                        fault->rail, rails.of_device);
     return IR_OK;
 }

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A device of one rail, which borrows its neighbour's NIC only while its own is down. */
 #include "conformance/suite/cases/outages.h"
+#include "plugin/engine/wire.h"
 
 static const struct plan mixed = {SIZES(9 * KIB, 500), .receives = ENDLESS, .depth = 2};
 
 static struct flow *open_with_standby(void)
 {
     sim_profile()->caps.aws_nics = true;
-    sim_profile()->loss = 0; /* which would bring probes on every lane */
     rank_setenv("IRONRAIL_RAILS", "");
     rank_start();
 
@@ -16,21 +16,36 @@ static struct flow *open_with_standby(void)
     return flow;
 }
 
-/* Bytes that this rank sent through a NIC in a second of traffic. */
-static uint64_t carried_by(struct flow *flow, unsigned nic)
-{
-    uint64_t before = sim_nic_bytes(rank_id(), nic);
+static size_t records[2]; /* packets of them: on the lane between the two own NICs, and on others */
+static size_t borrowed_writes;
 
-    trickle(flow, IR_SECOND);
-    return sim_nic_bytes(rank_id(), nic) - before;
+static size_t count_packet(void *argument, unsigned from, uint8_t *packet, size_t length)
+{
+    const struct ir_header *header = (const struct ir_header *)packet;
+
+    (void)argument;
+    (void)from;
+    if (header->prefix.type == IR_PACKET_RECORDS)
+        records[header->lane != 0]++;
+    return length;
 }
 
+static void count_write(const struct sim_event *event)
+{
+    borrowed_writes += event->kind == SIM_WROTE && (event->here.nic || event->there.nic);
+}
+
+/* Probes still go there, and so may a packet that had to be sent again. */
 static void expect_standby_idle(struct flow *flow)
 {
-    uint64_t own = carried_by(flow, 0), borrowed = carried_by(flow, 1);
-
-    expect(borrowed < own / 20, "the standby carried %zu bytes, and the device's own NIC %zu",
-           (size_t)borrowed, (size_t)own);
+    rank_barrier();
+    records[0] = records[1] = borrowed_writes = 0;
+    sim_set_tap(count_packet, NULL);
+    sim_observe(count_write);
+    trickle(flow, IR_SECOND);
+    expect(!borrowed_writes && records[1] < records[0] / 4,
+           "the standby carried %zu writes and %zu of %zu packets", borrowed_writes, records[1],
+           records[0] + records[1]);
 }
 
 static void standby_carries_data_only_during_an_outage(void)

@@ -9,6 +9,7 @@
 
 #include "conformance/cli/cli.h"
 #include "conformance/cli/tree.h"
+#include "plugin/base/aws_settings.h"
 #include "plugin/base/containers.h"
 #include "plugin/fabric/drill/drill.h"
 #include "plugin/fabric/ofi/ofi.h"
@@ -24,6 +25,7 @@ struct survey {
     const char **left_out;
     const struct ir_machine *machine; /* or NULL */
     struct ir_plan plan;
+    float latency_us;
     struct ir_drill drill;
 };
 
@@ -70,8 +72,10 @@ static ir_status take_survey(struct survey *survey, struct ir_cause *why)
 {
     ir_status status = ir_settings_read(environ, &survey->log, &survey->settings, why);
 
-    if (!status)
-        status = ir_ofi_open(survey->settings.provider, &survey->log, &survey->fabric, why);
+    if (status)
+        return status;
+    ir_aws_report(environ, &survey->settings, &survey->log);
+    status = ir_ofi_open(survey->settings.provider, &survey->log, &survey->fabric, why);
     if (status)
         return status;
     size_t count = survey->fabric->ops->list_nics(survey->fabric, &survey->nics);
@@ -80,6 +84,7 @@ static ir_status take_survey(struct survey *survey, struct ir_cause *why)
         return ir_no_memory(why);
     survey->nic_count = count;
     survey->machine = survey->fabric->caps.aws_nics ? read_machine(&survey->log) : NULL;
+    survey->latency_us = ir_plan_latency(&survey->fabric->caps, survey->machine, &survey->settings);
     const struct ir_stock stock = stock_of(survey);
     status = ir_choose_nics(&survey->fabric->caps, survey->nics, count, &survey->settings,
                             survey->left_out, why);
@@ -127,10 +132,10 @@ static json_t *devices_to_json(const struct survey *survey)
         const struct ir_planned_device *device = &survey->plan.devices[number];
         json_array_append_new(
             devices,
-            json_pack("{s:i, s:o, s:i, s:o, s:o, s:o, s:o, s:o, s:o}", "index", number, "name",
-                      cli_json_text(device->name), "mbps", (int)device->mbps, "pci_path",
-                      text_or_null(device->pci_path), "guid",
-                      json_sprintf("0x%" PRIx64, device->guid), "rail_id",
+            json_pack("{s:i, s:o, s:i, s:f, s:o, s:o, s:o, s:o, s:o, s:o}", "index", number, "name",
+                      cli_json_text(device->name), "mbps", (int)device->mbps, "latency_us",
+                      (double)survey->latency_us, "pci_path", text_or_null(device->pci_path),
+                      "guid", json_sprintf("0x%" PRIx64, device->guid), "rail_id",
                       number_or_null(device->rail_id), "plane_id", number_or_null(device->plane_id),
                       "numa_node", number_or_null(device->part ? device->part->node : IR_NO_NODE),
                       "rails", rails_to_json(survey, device)));
@@ -206,6 +211,7 @@ static void print_survey(const struct survey *survey)
     const struct ir_stock stock = stock_of(survey);
 
     printf("Ironrail %s\nProvider: %s\n", IRONRAIL_VERSION, survey->fabric->caps.provider);
+    printf("Latency, as NCCL is told it: %g us\n", (double)survey->latency_us);
     cli_draw_devices(&stock, &survey->plan);
     for (size_t i = 0; i < survey->nic_count; i++) {
         if (!survey->left_out[i])

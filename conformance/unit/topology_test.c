@@ -94,9 +94,9 @@ static const struct host {
     const char *type;
     const char *devices;
     unsigned mbps; /* of the first device */
+    bool unnamed;
     const char *setting;
     struct sim_machine quirks;
-    bool unnamed;
     uint64_t withheld; /* a set: NICs that are in sysfs, and that a container is not given */
 } hosts[] = {
     {"p4d", "16/32 32/16 144/160 160/144", .mbps = 100000},
@@ -133,7 +133,7 @@ static const struct host {
 
     {"p4d", "16 32 144 160", 100000, .setting = "IRONRAIL_RAILS=1"},
     {"p6", "79+80 96+97 113+114 130+131", 800000, .setting = "IRONRAIL_RAILS=2"},
-    {"p5en", "80+79+81+82 96+97+98+99 113+114+115+116 130+131+132+133", 800000, "IRONRAIL_RAILS=4",
+    {"p5en", "80+79+81+82 96+97+98+99 113+114+115+116 130+131+132+133", 800000, .setting = "IRONRAIL_RAILS=4",
      .quirks.swapped_cards = 0x1},
     {"g5", "0+0", 100000, .setting = "IRONRAIL_RAILS=2"},
     {"p5", "80+81+82 96+97+98+99", 300000, .setting = "IRONRAIL_NICS=rdmap8,rdmap9"},

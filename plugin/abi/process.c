@@ -135,10 +135,7 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
         ir_process_close_gpus(process);
         return status;
     }
-    process->latency_us =
-        process->instance ? process->instance->latency_us : process->fabric->caps.latency_us;
-    if (*settings.text[IR_SET_LATENCY])
-        process->latency_us = settings.latency_us;
+    process->latency_us = ir_plan_latency(&process->fabric->caps, machine, &settings);
     process->model = settings.model;
     process->max_message = ir_engine_max_message(process->engine);
     announce(process);

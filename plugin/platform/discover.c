@@ -87,7 +87,7 @@ static int node_of(hwloc_obj_t object, const struct ir_instance *instance)
     int node = read_number(name_part(object, IR_PART_NIC).bus_id, "numa_node", IR_NO_NODE);
 
     if (node == IR_NO_NODE && instance->node1_slots)
-        return instance->node1_slots >> object->attr->pcidev.dev & 1;
+        return instance->node1_slots & IR_BIT(object->attr->pcidev.dev) ? 1 : 0;
     return node;
 }
 

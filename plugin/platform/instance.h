@@ -14,11 +14,12 @@ struct ir_instance {
     unsigned nics;
     unsigned network_gbps, nvlink_gbps; /* nominal, of the instance and of a GPU; or 0 */
     bool whole_lines; /* its EFA NICs place each aligned 128 bytes whole, whatever they say */
-    const char *const *nccl_defaults; /* NAME=value, then NULL */
 
     /* What its hypervisor keeps from sysfs. */
     bool hides_switches;  /* each root bus is in truth a PCI switch */
     uint32_t node1_slots; /* a set of PCI device numbers; all others are on NUMA node 0 */
+
+    const char *const *nccl_defaults; /* NAME=value, then NULL */
 };
 
 /* Never NULL. */

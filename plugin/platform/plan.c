@@ -171,6 +171,14 @@ ir_status ir_plan_devices(const struct ir_stock *stock, const struct ir_settings
     return status;
 }
 
+float ir_plan_latency(const struct ir_fabric_caps *caps, const struct ir_machine *machine,
+                      const struct ir_settings *settings)
+{
+    if (*settings->text[IR_SET_LATENCY])
+        return settings->latency_us;
+    return machine ? machine->instance->latency_us : caps->latency_us;
+}
+
 static ir_status add_member(const struct ir_plan *plan, struct ir_planned_device *fused, int number,
                             struct ir_cause *why)
 {

@@ -53,6 +53,10 @@ struct ir_stock {
 ir_status ir_plan_devices(const struct ir_stock *stock, const struct ir_settings *settings,
                           struct ir_plan *plan, struct ir_cause *why);
 
+/* The microseconds that NCCL is told a message takes. `machine` may be NULL. */
+float ir_plan_latency(const struct ir_fabric_caps *caps, const struct ir_machine *machine,
+                      const struct ir_settings *settings);
+
 /* Adds a device that stripes over the own rails of physical ones, unless it is there already. */
 ir_status ir_plan_fuse(struct ir_plan *plan, const int *members, int count, int *device,
                        struct ir_cause *why);

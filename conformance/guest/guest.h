@@ -26,6 +26,7 @@ void add_bench_tests(TCase *tests);
 void add_launch_tests(TCase *tests);
 void add_drill_tests(TCase *tests);
 void add_sim_tests(TCase *tests);
+void add_topology_tests(TCase *tests);
 
 /* A test that is added on each provider gives its `_i` to use_provider. */
 enum {

@@ -10,9 +10,11 @@ enum {
 };
 
 static const struct test_group groups[] = {
-    {"library", add_library_tests}, {"footprint", add_footprint_tests}, {"exit", add_exit_tests},
-    {"nccl", add_nccl_tests},       {"command", add_command_tests},     {"bench", add_bench_tests},
-    {"launch", add_launch_tests},   {"drill", add_drill_tests},         {"sim", add_sim_tests},
+    {"library", add_library_tests}, {"footprint", add_footprint_tests},
+    {"exit", add_exit_tests},       {"nccl", add_nccl_tests},
+    {"command", add_command_tests}, {"bench", add_bench_tests},
+    {"launch", add_launch_tests},   {"drill", add_drill_tests},
+    {"sim", add_sim_tests},         {"topology", add_topology_tests},
 };
 
 static void unset_matching(const char *pattern)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "plugin/base/text.h"
 #include "plugin/fabric/drill/drill.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "simfabric/sim.h"
@@ -10,10 +11,19 @@
 #define PATIENCE (100 * IR_SECOND)
 
 struct ir_fabric *fabric;
-static const struct ir_log silent;
+char seam_log[4096];
 static bool simulated;
 size_t seam_nic;
 static uint64_t opened_at;
+
+static void keep_line(const struct ir_log *log, enum ir_level level, const char *file, int line,
+                      const char *text)
+{
+    (void)log, (void)level, (void)file, (void)line;
+    ir_append(seam_log, sizeof(seam_log), "%s\n", text);
+}
+
+static const struct ir_log keeping = {keep_line};
 
 static size_t find_loopback(void)
 {
@@ -21,7 +31,8 @@ static size_t find_loopback(void)
     size_t count = fabric->ops->list_nics(fabric, &nics);
 
     for (size_t i = 0; i < count; i++)
-        if (simulated || (nics[i].kind == IR_NIC_LOOPBACK && nics[i].family <= IR_FAMILY_IPV4))
+        if (simulated || fabric->caps.aws_nics ||
+            (nics[i].kind == IR_NIC_LOOPBACK && nics[i].family <= IR_FAMILY_IPV4))
             return i;
     ck_abort_msg("%s has no loopback NIC", fabric->caps.provider);
     return 0;
@@ -29,17 +40,23 @@ static size_t find_loopback(void)
 
 void seam_open(enum backend backend)
 {
-    static const char *const providers[BACKENDS] = {"efa", "tcp", "shm", "tcp", "shm", "", "tcp"};
+    static const char *const providers[EFA_BACKENDS] = {"efa", "tcp", "shm", "tcp",     "shm",
+                                                        "",    "tcp", "",    "efa-rdm", "efa"};
     struct ir_cause why;
 
     simulated = backend < ON_TCP;
     if (backend == ON_FI_PROVIDER_TCP)
         setenv("FI_PROVIDER", "tcp", 1);
+    if (backend >= ON_EFA) {
+        setenv("FI_PROVIDER_PATH", EFA_PROVIDER_PATH, 1);
+        setenv("HWLOC_FSROOT", backend == ON_EFA_P4D ? MACHINES "/p4d" : MACHINES "/p5", 1);
+    }
     if (simulated)
         ck_assert(sim_start(providers[backend], 1, 1, 1));
     ir_status status = simulated ? sim_open_fabric(&fabric, &why)
-                                 : ir_ofi_open(providers[backend], &silent, &fabric, &why);
+                                 : ir_ofi_open(providers[backend], &keeping, &fabric, &why);
     require(!status, "%s", why.text);
+    require(backend < ON_EFA || fabric->caps.aws_nics, "%s is not efa", fabric->caps.provider);
     seam_nic = find_loopback();
     seam_renew_patience();
     if (backend == ON_TCP_IN_A_DRILL)
@@ -52,7 +69,7 @@ void seam_drill(const char *script)
     struct ir_cause why;
 
     require(!ir_script_parse(script, strlen(script), &drill.script, &why) &&
-                !ir_drill_wrap(&drill, &silent, &fabric, &why),
+                !ir_drill_wrap(&drill, &keeping, &fabric, &why),
             "%s", why.text);
 }
 

@@ -15,10 +15,18 @@ enum backend {
     ON_FI_PROVIDER_TCP, /* on libfabric 1.17 this leaves only rxm */
     ON_TCP_IN_A_DRILL,
     BACKENDS,
+    /* The simulated efa provider: on p5 with no provider named, on p5's efa fabric, and on p4d. */
+    ON_EFA = BACKENDS,
+    ON_EFA_RDM,
+    ON_EFA_P4D,
+    EFA_BACKENDS,
 };
 
 extern struct ir_fabric *fabric;
+extern char seam_log[]; /* all that the back end has said */
 extern size_t seam_nic; /* on which ends are opened */
+
+void add_seam_tests_on(TCase *tests, enum backend first, enum backend end);
 
 void seam_open(enum backend backend);
 /* Wraps the open fabric in a drill, as rank 0. */

@@ -353,7 +353,7 @@ START_TEST(keeper_takes_turns_until_it_is_stopped)
 }
 END_TEST
 
-void add_seam_tests(TCase *tests)
+void add_seam_tests_on(TCase *tests, enum backend first, enum backend end)
 {
     const TTest *const cases[] = {
         packets_arrive_whole_also_at_their_own_port,
@@ -367,7 +367,12 @@ void add_seam_tests(TCase *tests)
     };
 
     for (size_t i = 0; i < IR_COUNT(cases); i++)
-        tcase_add_loop_test(tests, cases[i], 0, BACKENDS);
+        tcase_add_loop_test(tests, cases[i], (int)first, (int)end);
+}
+
+void add_seam_tests(TCase *tests)
+{
+    add_seam_tests_on(tests, 0, BACKENDS);
     tcase_add_loop_test(tests, registering_on_another_thread_disturbs_no_write, ON_TCP, ON_SHM + 1);
     tcase_add_test(tests, handler_that_the_host_installs_while_libfabric_loads_is_kept);
 }

@@ -8,7 +8,7 @@
 #include "conformance/guest/run.h"
 #include "simfabric/machine/machine.h"
 
-static char root[] = P_tmpdir "/ironrail-machine-XXXXXX";
+static char root[] = SIM_MACHINE_TEMPLATE;
 
 static void boot(const struct sim_machine *machine)
 {

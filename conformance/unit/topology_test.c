@@ -32,7 +32,7 @@ static int compare_names(const void *a, const void *b)
 /* Also lists its NICs as the provider would, in bus order. */
 static void boot(const struct sim_machine *fake)
 {
-    char root[] = P_tmpdir "/ironrail-machine-XXXXXX", pattern[PATH_MAX];
+    char root[] = SIM_MACHINE_TEMPLATE, pattern[PATH_MAX];
     glob_t found;
 
     ck_assert_ptr_nonnull(mkdtemp(root));

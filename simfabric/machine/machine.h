@@ -44,6 +44,9 @@ extern const struct sim_machine sim_machines[];
 /* NULL if there is none. */
 const struct sim_machine *sim_machine_named(const char *name);
 
+/* A root, for mkdtemp. A machine is up to a thousand files, which a disk is slow to make. */
+#define SIM_MACHINE_TEMPLATE "/dev/shm/fake-machine-XXXXXX"
+
 /* Writes `root`/sys and `root`/proc. `root` is made if it is missing, and must hold neither. */
 ir_status sim_machine_write(const struct sim_machine *machine, const char *root,
                             struct ir_cause *why);

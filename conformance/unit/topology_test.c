@@ -133,8 +133,8 @@ static const struct host {
 
     {"p4d", "16 32 144 160", 100000, .setting = "IRONRAIL_RAILS=1"},
     {"p6", "79+80 96+97 113+114 130+131", 800000, .setting = "IRONRAIL_RAILS=2"},
-    {"p5en", "80+79+81+82 96+97+98+99 113+114+115+116 130+131+132+133", 800000, .setting = "IRONRAIL_RAILS=4",
-     .quirks.swapped_cards = 0x1},
+    {"p5en", "80+79+81+82 96+97+98+99 113+114+115+116 130+131+132+133", 800000,
+     .setting = "IRONRAIL_RAILS=4", .quirks.swapped_cards = 0x1},
     {"g5", "0+0", 100000, .setting = "IRONRAIL_RAILS=2"},
     {"p5", "80+81+82 96+97+98+99", 300000, .setting = "IRONRAIL_NICS=rdmap8,rdmap9"},
     {"p6", "80", 400000, .setting = "IRONRAIL_NICS=rdmap80s0"},

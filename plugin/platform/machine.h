@@ -47,7 +47,7 @@ struct ir_machine {
 };
 
 #define IR_EACH_PART(part, machine)                                                                \
-    for (__typeof__(&(machine)->parts[0])(part) = (machine)->parts;                                 \
+    for (__typeof__ (&(machine)->parts[0])(part) = (machine)->parts;                               \
          (part) < (machine)->parts + (machine)->count; (part)++)
 
 /* Asks hwloc. After a failure the machine has its instance and no parts, and can still be used. */

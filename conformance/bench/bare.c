@@ -36,6 +36,7 @@ struct bare_path {
     struct fid_mr *region; /* NULL unless the provider wants one */
     void *descriptor;
     fi_addr_t peer;
+    bool efa;
     struct operation operations[DIRECTIONS][IN_FLIGHT];
     uint64_t posted[DIRECTIONS];
 };
@@ -67,6 +68,20 @@ static ir_status take_completions(struct bare_path *bare, struct ir_cause *why)
     return count == -FI_EAGAIN ? IR_OK : called(bare, "fi_cq_read", count, why);
 }
 
+static ssize_t start(const struct bare_path *bare, enum direction direction, void *data,
+                     size_t size, struct operation *operation)
+{
+    struct fid_ep *endpoint = bare->endpoint;
+
+    if (bare->efa && direction == SENDING)
+        return fi_send(endpoint, data, size, bare->descriptor, bare->peer, operation);
+    if (bare->efa)
+        return fi_recv(endpoint, data, size, bare->descriptor, FI_ADDR_UNSPEC, operation);
+    if (direction == SENDING)
+        return fi_tsend(endpoint, data, size, bare->descriptor, bare->peer, 0, operation);
+    return fi_trecv(endpoint, data, size, bare->descriptor, FI_ADDR_UNSPEC, 0, 0, operation);
+}
+
 static ir_status post(struct path *path, enum direction direction, void *data, size_t size,
                       void **request, struct ir_cause *why)
 {
@@ -74,15 +89,12 @@ static ir_status post(struct path *path, enum direction direction, void *data, s
     struct operation *operation = &bare->operations[direction][bare->posted[direction] % IN_FLIGHT];
 
     operation->done = false;
-    ssize_t result = direction == SENDING ? fi_tsend(bare->endpoint, data, size, bare->descriptor,
-                                                     bare->peer, 0, operation)
-                                          : fi_trecv(bare->endpoint, data, size, bare->descriptor,
-                                                     FI_ADDR_UNSPEC, 0, 0, operation);
+    ssize_t result = start(bare, direction, data, size, operation);
     if (result == -FI_EAGAIN)
         return take_completions(bare, why);
     bare->posted[direction]++;
     *request = operation;
-    return called(bare, direction == SENDING ? "fi_tsend" : "fi_trecv", result, why);
+    return called(bare, direction == SENDING ? "a send" : "a receive", result, why);
 }
 
 static ir_status test(struct path *path, void *request, bool *done, size_t *size,
@@ -97,15 +109,14 @@ static ir_status test(struct path *path, void *request, bool *done, size_t *size
     return IR_OK;
 }
 
-static ir_status find_provider(struct bare_path *bare, struct ir_cause *why)
+static ir_status find(struct bare_path *bare, uint32_t api, const char *provider, uint64_t caps,
+                      struct ir_cause *why)
 {
-    const char *setting = getenv("IRONRAIL_PROVIDER");
-    char provider[64];
-
     struct fi_info *hints = bare->library.dupinfo(NULL);
+
     if (!hints)
         return ir_fail(why, IR_EXHAUSTED, "out of memory");
-    hints->caps = FI_TAGGED;
+    hints->caps = caps;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -113,21 +124,22 @@ static ir_status find_provider(struct bare_path *bare, struct ir_cause *why)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 
-    /* Of EFA's two fabrics, only one has tagged messages of any size. */
-    snprintf(provider, sizeof(provider), "%s", setting ? setting : "");
-    if (strcasestr(provider, "efa-direct"))
-        snprintf(provider, sizeof(provider), "efa");
-    ir_status status =
-        ir_ofi_find(&bare->library, IR_OFI_API, ir_trim(provider), hints, &bare->infos, why);
-    if (!status && ir_ofi_provider(bare->infos)->efa) {
-        /* With the plugin's API, so that it too gets the NIC's RDMA. */
-        bare->library.freeinfo(bare->infos);
-        bare->infos = NULL;
-        status = ir_ofi_find(&bare->library, ir_ofi_efa_api(&bare->library), "efa", hints,
-                             &bare->infos, why);
-    }
+    ir_status status = ir_ofi_find(&bare->library, api, provider, hints, &bare->infos, why);
     bare->library.freeinfo(hints);
     return status;
+}
+
+/* Of EFA's two fabrics only one has messages in order and of any size, and they need no tag. */
+static ir_status find_provider(struct bare_path *bare, struct ir_cause *why)
+{
+    const char *setting = getenv("IRONRAIL_PROVIDER");
+    char text[64];
+
+    snprintf(text, sizeof(text), "%s", setting ? setting : "");
+    const char *provider = ir_trim(text);
+    if (!*provider || !strncasecmp(provider, "efa", strlen("efa")))
+        bare->efa = !find(bare, ir_ofi_efa_api(&bare->library), "efa-rdm", FI_MSG, why);
+    return bare->efa ? IR_OK : find(bare, IR_OFI_API, provider, FI_TAGGED, why);
 }
 
 /* Lower is better, in the plugin's order: IPv4, IPv6, link-local. */
@@ -177,7 +189,7 @@ static ir_status open_endpoint(struct bare_path *bare, struct fi_info *info, str
     TRY(CALL(fi_endpoint, bare->domain, info, &bare->endpoint, NULL));
     TRY(CALL(fi_ep_bind, bare->endpoint, &bare->cq->fid, FI_TRANSMIT | FI_RECV));
     TRY(CALL(fi_ep_bind, bare->endpoint, &bare->av->fid, 0));
-    if (ir_ofi_provider(info)->efa)
+    if (bare->efa)
         TRY(prepare_for_efa(bare, why));
     return CALL(fi_enable, bare->endpoint);
 }

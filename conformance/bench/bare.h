@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The baseline: tagged messages on one libfabric endpoint, with no protocol on top. */
+/* The baseline: messages on one libfabric endpoint, with no protocol on top. */
 #ifndef CONFORMANCE_BENCH_BARE_H
 #define CONFORMANCE_BENCH_BARE_H
 

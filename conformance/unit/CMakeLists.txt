@@ -12,7 +12,8 @@ target_compile_definitions(ironrail-seam-tests PRIVATE MACHINES="${machines}"
 target_link_libraries(ironrail-seam-tests PUBLIC ironrail-sim ironrail-ofi ironrail-test-program)
 
 add_executable(ironrail-efa-tests seam_efa_test.c ${machines}/made)
-target_link_libraries(ironrail-efa-tests PRIVATE ironrail-seam-tests ironrail-efa ironrail-suite)
+target_link_libraries(ironrail-efa-tests PRIVATE ironrail-seam-tests ironrail-efa ironrail-suite
+                      ironrail-bench)
 add_dependencies(ironrail-efa-tests simefa-fi)
 
 add_executable(ironrail-unit-tests main.c ids_test.c match_test.c plan_test.c schedule_test.c

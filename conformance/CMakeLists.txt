@@ -1,6 +1,9 @@
 add_library(ironrail-common STATIC nccl/net.c nccl/proxy.c nccl/tuner.c cli/common.c)
 target_link_libraries(ironrail-common PUBLIC ironrail-base PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 
+add_library(ironrail-machine-option STATIC cli/machine.c)
+target_link_libraries(ironrail-machine-option PUBLIC ironrail-common ironrail-shipped)
+
 add_library(ironrail-test-program STATIC program.c)
 target_link_libraries(ironrail-test-program PUBLIC PkgConfig::CHECK)
 

@@ -11,7 +11,7 @@ add_custom_command(TARGET ironrail-sim-plugin POST_BUILD
 
 # The simulated build: those objects on the simulator instead of libfabric.
 add_library(ironrail-sim STATIC
-  alarms.c clock.c connection.c events.c fabric.c faults.c heap.c path.c play.c port.c post.c
+  alarms.c clock.c connection.c events.c fabric.c faults.c heap.c host.c path.c play.c port.c post.c
   gpu_dmabuf.c gpu_memory.c gpu_runtime.c
   profiles.c wire.c world.c)
 target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ironrail-base)
@@ -19,3 +19,4 @@ target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)
 
 add_subdirectory(efa)
 add_subdirectory(machine)
+add_subdirectory(shipped)

@@ -49,7 +49,7 @@ bool sim_start(const char *profile, uint64_t seed, unsigned ranks, unsigned nics
 /* Unloads the plugin on every rank and frees the world. sim_violation and sim_digest stay valid. */
 void sim_stop(void);
 
-const void *sim_table(int version); /* ncclNetPlugin_v6 to _v12 */
+const void *sim_table(int version); /* ncclNetPlugin_v6 to _v12, of the entered rank */
 void sim_enter(unsigned rank);
 unsigned sim_entered(void);             /* during a keeper's turn, its rank */
 void sim_advance(uint64_t nanoseconds); /* moves bytes and runs keepers */
@@ -103,6 +103,10 @@ struct sim_profile *sim_profile(void);
 void sim_suit_efa(void);
 struct ir_policy *sim_policy(unsigned rank); /* peer_timeout comes from the environment */
 void sim_setenv(unsigned rank, const char *name, const char *value); /* NULL unsets */
+struct sim_nic_name {
+    char text[IR_NAME_MAX];
+};
+struct sim_nic_name sim_nic_name(size_t nic); /* unless sim_set_nics has given another */
 void sim_set_nics(unsigned rank, const struct ir_nic *nics, size_t count);
 
 /* What happens to processes. A killed or suspended rank must make no call. */

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The world's life, and its ranks as the plugin's hosts. */
+/* The life of the world and of its ranks. */
 #include "simfabric/world.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
-#include "plugin/abi/process.h"
 #include "plugin/base/environment.h"
 
 struct sim_world sim;
+const struct sim_host *sim_host = &sim_linked_host;
 
 void *sim_alloc(size_t bytes)
 {
@@ -62,21 +61,22 @@ void sim_set_nics(unsigned number, const struct ir_nic *nics, size_t count)
 
 static void start_rank(unsigned number, unsigned nic_count)
 {
+    static char *no_variables[] = {NULL};
     struct sim_rank *rank = &sim.ranks[number];
     struct ir_nic *nics = sim_resize(NULL, nic_count, sizeof(*nics));
 
     rank->number = number;
-    rank->process = sim_alloc(sizeof(*rank->process));
     rank->policy = ir_default_policy();
-    rank->environment = sim_alloc(sizeof(*rank->environment));
+    rank->environment = no_variables;
     TAILQ_INIT(&rank->ports);
     TAILQ_INIT(&rank->held);
     for (unsigned i = 0; i < nic_count; i++) {
         nics[i] = (struct ir_nic){.mbps = sim.profile.mbps};
-        snprintf(nics[i].name, sizeof(nics[i].name), "sim%u", i);
+        sim_host->name_nic(i, nics[i].name);
     }
     sim_set_nics(number, nics, nic_count);
     free(nics);
+    sim_host->start_rank(rank);
 }
 
 bool sim_start(const char *name, uint64_t seed, unsigned ranks, unsigned nics)
@@ -99,18 +99,16 @@ void sim_unload(unsigned number)
     struct sim_rank *entered = sim.entered;
 
     sim.entered = rank;
-    ir_process_unload(rank->process);
-    free(rank->process);
-    rank->process = sim_alloc(sizeof(*rank->process));
+    sim_host->unload(rank);
     sim.entered = entered;
 }
 
 static void free_rank(struct sim_rank *rank)
 {
     sim_gpu_clear(rank);
-    for (size_t i = 0; i < rank->variables; i++)
-        free(rank->environment[i]);
-    free(rank->environment);
+    for (size_t i = 0; i < rank->litter_count; i++)
+        free(rank->litter[i]);
+    free(rank->litter);
     free(rank->process);
     free(rank->nics);
     free(rank->nic_states);
@@ -150,13 +148,15 @@ unsigned sim_entered(void)
 
 const void *sim_table(int version)
 {
-    static const void *const tables[] = {
-        [6] = &ncclNetPlugin_v6,   [7] = &ncclNetPlugin_v7,   [8] = &ncclNetPlugin_v8,
-        [9] = &ncclNetPlugin_v9,   [10] = &ncclNetPlugin_v10, [11] = &ncclNetPlugin_v11,
-        [12] = &ncclNetPlugin_v12,
-    };
+    return sim_host->table(version);
+}
 
-    return tables[version];
+struct sim_nic_name sim_nic_name(size_t nic)
+{
+    struct sim_nic_name name;
+
+    sim_host->name_nic(nic, name.text);
+    return name;
 }
 
 struct sim_profile *sim_profile(void)
@@ -171,31 +171,32 @@ struct ir_policy *sim_policy(unsigned rank)
 
 const char *sim_getenv(const struct sim_rank *rank, const char *name)
 {
-    size_t length = strlen(name);
-
-    for (char *const *entry = rank->environment; *entry; entry++)
-        if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
-            return *entry + length + 1;
-    return NULL;
+    return ir_environment_find(rank->environment, name);
 }
 
+static void *add_litter(struct sim_rank *rank, size_t bytes)
+{
+    rank->litter = sim_resize(rank->litter, rank->litter_count + 1, sizeof(*rank->litter));
+    return rank->litter[rank->litter_count++] = sim_alloc(bytes);
+}
+
+/* It frees and changes nothing, since the shipped library puts arrays of its own in place. */
 void sim_setenv(unsigned number, const char *name, const char *value)
 {
     struct sim_rank *rank = &sim.ranks[number];
-    size_t length = strlen(name);
+    size_t length = strlen(name), count = 0;
 
-    for (size_t i = 0; i < rank->variables; i++) {
-        char *entry = rank->environment[i];
-        if (!strncmp(entry, name, length) && entry[length] == '=') {
-            rank->environment[i] = rank->environment[--rank->variables];
-            free(entry);
-            break;
-        }
+    while (rank->environment[count])
+        count++;
+    char **changed = add_litter(rank, (count + 2) * sizeof(*changed)), **end = changed;
+    for (char **entry = rank->environment; *entry; entry++)
+        if (strncmp(*entry, name, length) != 0 || (*entry)[length] != '=')
+            *end++ = *entry;
+    if (value) {
+        *end = add_litter(rank, length + strlen(value) + 2);
+        stpcpy(stpcpy(stpcpy(*end, name), "="), value);
     }
-    rank->environment = sim_resize(rank->environment, rank->variables + 2, sizeof(char *));
-    if (value && asprintf(&rank->environment[rank->variables++], "%s=%s", name, value) < 0)
-        abort();
-    rank->environment[rank->variables] = NULL;
+    rank->environment = changed;
 }
 
 struct sim_census sim_census(unsigned rank)
@@ -206,66 +207,4 @@ struct sim_census sim_census(unsigned rank)
 uint64_t sim_nic_bytes(unsigned rank, size_t nic)
 {
     return sim.ranks[rank].nic_states[nic].bytes;
-}
-
-struct ir_process *ir_host_process(void)
-{
-    return sim.entered->process;
-}
-
-char *const *ir_host_environment(void)
-{
-    return sim.entered->environment;
-}
-
-ir_status ir_host_add_variables(const char *const *entries, struct ir_cause *why)
-{
-    (void)why;
-    for (; *entries; entries++) {
-        size_t length = strcspn(*entries, "=");
-        char name[128];
-
-        snprintf(name, sizeof(name), "%.*s", (int)length, *entries);
-        if (!ir_environment_find(sim.entered->environment, name))
-            sim_setenv(sim.entered->number, name, *entries + length + 1);
-    }
-    return IR_OK;
-}
-
-struct ir_identity ir_host_identity(void)
-{
-    struct ir_identity identity = {.pid = sim.entered->number};
-
-    snprintf(identity.host, sizeof(identity.host), "rank%u", sim.entered->number);
-    return identity;
-}
-
-struct ir_policy ir_host_policy(void)
-{
-    return sim.entered->policy;
-}
-
-const struct ir_machine *ir_host_machine(const struct ir_log *log)
-{
-    static struct ir_machine unknown;
-
-    (void)log;
-    unknown.instance = ir_instance_named("");
-    return &unknown;
-}
-
-ir_status ir_host_open_fabric(const char *provider, const struct ir_log *log,
-                              struct ir_fabric **fabric, struct ir_cause *why)
-{
-    (void)log;
-    if (*provider && strcasecmp(provider, sim.profile.name) != 0)
-        return ir_fail(why, IR_INVALID,
-                       "IRONRAIL_PROVIDER=%s matches no usable provider; this host has %s",
-                       provider, sim.profile.name);
-    return sim_open_fabric(fabric, why);
-}
-
-ir_status ir_host_open_gpus(struct ir_gpus **gpus, struct ir_cause *why)
-{
-    return sim_open_gpus(gpus, why);
 }

@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 /* Every post looks up an address, and uthash's own function is slow on keys that long. */
+#undef HASH_FUNCTION
 #define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
 
 #include "plugin/base/containers.h"
@@ -132,8 +133,11 @@ struct sim_rank {
     enum ir_fate fate; /* as the script last had it */
     struct ir_process *process;
     struct ir_policy policy;
+    struct sim_library *library; /* these two only if it runs the shipped one */
+    LIST_HEAD(, sim_thread) threads;
     char **environment;
-    size_t variables;
+    void **litter; /* all that its environment has ever been made of */
+    size_t litter_count;
 
     struct ir_nic *nics;
     struct sim_nic_state *nic_states;
@@ -182,6 +186,17 @@ struct sim_world {
 };
 
 extern struct sim_world sim;
+
+/* What the ranks run: the objects that the program is linked with, or the shipped library. */
+struct sim_host {
+    void (*start_rank)(struct sim_rank *rank);
+    void (*name_nic)(size_t nic, char name[IR_NAME_MAX]);
+    const void *(*table)(int version);
+    void (*unload)(struct sim_rank *rank);
+    void (*pause)(uint64_t nanoseconds); /* inside a call */
+};
+
+extern const struct sim_host sim_linked_host, *sim_host;
 
 /* clock.c */
 void sim_at(uint64_t time, sim_action *action, void *argument);

@@ -12,14 +12,16 @@ enum part {
     FAULTS,
 };
 
-static void draw_settings(struct dice *dice, struct settings *settings)
+static void draw_settings(struct dice *dice, bool tunable, struct settings *settings)
 {
     settings->profile = DRAW_ONE_OF(dice, 0, 0, 1, 1, 2);
     settings->peer_timeout = DRAW_ONE_OF(dice, 4 * IR_SECOND, 4 * IR_SECOND, 4 * IR_SECOND,
                                          10 * IR_SECOND, 10 * IR_SECOND, 30 * IR_SECOND, IR_NEVER);
     settings->poll = DRAW_ONE_OF(dice, 5 * IR_US, 20 * IR_US, 20 * IR_US, 100 * IR_US);
     settings->close_delay = dice_one_in(dice, 4) ? 0 : draw_time(dice, 100 * IR_US, 500 * IR_MS);
-    if (dice_one_in(dice, 400))
+    if (!tunable)
+        settings->profile = 0;
+    if (!tunable || dice_one_in(dice, 400))
         return; /* the sizes of a real job */
     settings->small_bytes = DRAW_ONE_OF(dice, 8, 64, 256, 1024);
     settings->stripe_bytes = DRAW_ONE_OF(dice, 128, 256, 512, 1024);
@@ -53,6 +55,8 @@ static void draw_ranks(struct dice *dice, const struct overrides *overrides,
         rank.rails = ir_max(unequal ? draw_between(dice, 1, 4) : rails, overrides->least_rails);
         if (overrides->rails)
             rank.rails = overrides->rails;
+        if (overrides->machine_nics)
+            rank.rails = ir_min(rank.rails, overrides->machine_nics);
         rank.version = draw_between(dice, NET_OLDEST, NET_NEWEST);
         rank.fused = rank.version >= (rank.rails > 4 ? 12 : 9) && dice_one_in(dice, 3);
         rank.first_count = draw_first_count(dice);
@@ -107,7 +111,7 @@ struct scenario draw_scenario(uint64_t seed, const struct overrides *overrides)
     struct scenario scenario = {.settings.seed = seed};
     struct dice dice = dice_from(seed, SETTINGS);
 
-    draw_settings(&dice, &scenario.settings);
+    draw_settings(&dice, !overrides->machine_nics, &scenario.settings);
     if (overrides->profile)
         scenario.settings.profile = (uint64_t)(overrides->profile - sim_profile_names);
     dice = dice_from(seed, RANKS);

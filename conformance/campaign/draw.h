@@ -10,6 +10,7 @@
 struct overrides {
     const char *const *profile; /* in sim_profile_names */
     unsigned ranks, rails;
+    unsigned machine_nics; /* if not 0, the shipped library runs, and nothing can tune it */
     const struct ir_script *script;
     unsigned least_ranks, least_rails; /* so that all that the script names exists */
 };

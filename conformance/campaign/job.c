@@ -110,7 +110,7 @@ static void tune_rank(const struct job_rank *rank, const struct settings *settin
     policy->first_count = rank->plan->first_count;
     for (unsigned i = 0; i < rank->plan->rails; i++) {
         nics[i] = (struct ir_nic){.mbps = sim_profile()->mbps};
-        snprintf(nics[i].name, sizeof(nics[i].name), "sim%u", i);
+        memcpy(nics[i].name, sim_nic_name(i).text, sizeof(nics[i].name));
     }
     sim_set_nics(rank->number, nics, rank->plan->rails);
     if (settings->peer_timeout != IR_NEVER)
@@ -155,6 +155,7 @@ static void prepare_rank(unsigned number)
     rank->number = number;
     rank->plan = &job.scenario->ranks[number];
     rank->proxy.net.version = (int)rank->plan->version;
+    sim_enter(number);
     rank->proxy.net.table = sim_table(rank->proxy.net.version);
     rank->proxy.breach = on_breach;
     rank->gone_at = reach_gone_at(job.scenario, number);

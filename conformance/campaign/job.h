@@ -139,6 +139,7 @@ void oracles_note_step(struct end *end);
 void oracles_watch(struct end *end);
 /* What a kernel delivers for a peer that is gone is a sign of life all the same. */
 void oracles_note_late_word(struct job_rank *rank, unsigned peer);
+bool names_a_nic(const struct job_rank *rank, const char *text);
 void oracles_judge_error(const struct end *end, const char *call);
 void oracles_time_teardown(const struct job_rank *rank, const char *call, uint64_t since,
                            uint64_t limit);

@@ -21,7 +21,7 @@ static void judge_rail_warning(const struct job_rank *rank, const char *text)
     static const char naming[] = "peer rank";
     const char *peer = strstr(text, naming);
 
-    if (!peer || !strstr(text, "(sim"))
+    if (!peer || !names_a_nic(rank, text))
         job_fail(ORACLE_WARNINGS, "rank %u names no peer or no NIC in '%s'", rank->number, text);
     if (rails_were_sound(rank->number) &&
         rails_were_sound((unsigned)strtoul(peer + strlen(naming), NULL, 10)))

@@ -156,6 +156,20 @@ static void expect_named(const struct end *end, const char *call, const char *wh
                  end_name(end).text, what, end->rank->last_failure.text);
 }
 
+bool names_a_nic(const struct job_rank *rank, const char *text)
+{
+    for (size_t nic = 0; nic < rank->plan->rails; nic++)
+        if (strstr(text, sim_nic_name(nic).text))
+            return true;
+    return false;
+}
+
+static void expect_nic_named(const struct end *end, const char *call)
+{
+    if (!names_a_nic(end->rank, end->rank->last_failure.text))
+        expect_named(end, call, "a NIC", sim_nic_name(0).text);
+}
+
 void oracles_judge_error(const struct end *end, const char *call)
 {
     const struct end *other = other_end(end);
@@ -167,7 +181,7 @@ void oracles_judge_error(const struct end *end, const char *call)
         return;
     if (end->phase < OPEN && !end->rank->has_opened_port &&
         reach_lacks_address(job.scenario, end->rank->number, sim_now())) {
-        expect_named(end, call, "a NIC", "sim");
+        expect_nic_named(end, call);
         return;
     }
     if (!peer_gave_up && sim_now() < other->rank->gone_at && !outage_excuses(end))
@@ -176,7 +190,7 @@ void oracles_judge_error(const struct end *end, const char *call)
     snprintf(peer, sizeof(peer), "peer rank%u:", other->rank->number);
     expect_named(end, call, "the peer", peer);
     if (!end_has_concluded(other))
-        expect_named(end, call, "the NICs", "sim");
+        expect_nic_named(end, call);
 }
 
 void oracles_time_teardown(const struct job_rank *rank, const char *call, uint64_t since,

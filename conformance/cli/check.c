@@ -18,6 +18,8 @@ static const char usage[] =
     "\n"
     "  --plugin LIB         test another library, with the cases that any net plugin must pass\n"
     "  --sim PROFILE        test this plugin on the simulator: efa, tcp or shm\n"
+    "  --machine NAME       test the shipped library on the simulator, through libfabric and a\n"
+    "                       simulated EFA provider, on a fake p4d, p5, p5en or p6\n"
     "  --seed N             the seed of the simulator and of the traffic (default 1)\n"
     "  --seeds A..B         run each case with every seed from A to B\n"
     "  --net-version N|all  the net interface to use, 6 to 12 (default: the newest exported)\n"
@@ -34,21 +36,14 @@ static const char usage[] =
     "The exit status is 0 if no case failed, 1 if one did, and 2 for a wrong option.\n";
 
 static const struct option long_options[] = {
-    {"plugin", required_argument, NULL, 'p'},
-    {"sim", required_argument, NULL, 'm'},
-    {"seed", required_argument, NULL, 's'},
-    {"seeds", required_argument, NULL, 'S'},
-    {"net-version", required_argument, NULL, 'n'},
-    {"one-process", no_argument, NULL, '1'},
-    {"only", required_argument, NULL, 'o'},
-    {"timeout", required_argument, NULL, 't'},
-    {"list", no_argument, NULL, 'l'},
-    {"junit", required_argument, NULL, 'x'},
-    {"json", no_argument, NULL, 'j'},
-    {"quiet", no_argument, NULL, 'q'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"plugin", required_argument, NULL, 'p'},  {"sim", required_argument, NULL, 'm'},
+    {"machine", required_argument, NULL, 'M'}, {"seed", required_argument, NULL, 's'},
+    {"seeds", required_argument, NULL, 'S'},   {"net-version", required_argument, NULL, 'n'},
+    {"one-process", no_argument, NULL, '1'},   {"only", required_argument, NULL, 'o'},
+    {"timeout", required_argument, NULL, 't'}, {"list", no_argument, NULL, 'l'},
+    {"junit", required_argument, NULL, 'x'},   {"json", no_argument, NULL, 'j'},
+    {"quiet", no_argument, NULL, 'q'},         {"verbose", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},          {0},
 };
 
 struct options {
@@ -99,6 +94,9 @@ static bool take_option(int option, const char *text, struct options *options)
     switch (option) {
     case 'm':
         return parse_profile(text, &run->target);
+    case 'M':
+        run->target.machine = text;
+        return true;
     case 's':
     case 'S':
         return cli_parse_seeds(text, option == 'S', &run->target.seed, &run->last_seed);
@@ -129,13 +127,17 @@ static bool take_option(int option, const char *text, struct options *options)
 
 static bool parse_options(int argc, char **argv, struct options *options)
 {
-    const struct target *target = &options->run.target;
+    struct target *target = &options->run.target;
 
     for (int option; (option = getopt_long(argc, argv, "h", long_options, NULL)) != -1;)
         if (!take_option(option, optarg, options))
             return false;
+    if (target->machine && !target->profile)
+        target->profile = "efa";
     if (optind < argc)
         cli_error("unexpected argument '%s'", argv[optind]);
+    else if (target->machine && (target->foreign || strcmp(target->profile, "efa") != 0))
+        cli_error("--machine goes with no other plugin, and with no profile but efa");
     else if (target->foreign && target->profile)
         cli_error("--plugin and --sim do not go together: only this plugin runs on the simulator");
     else if (target->foreign && !target->library[0])
@@ -176,6 +178,8 @@ int cli_check(int argc, char **argv)
     }
     if (options.list)
         return list_cases(&options);
+    if (target->machine && !cli_use_machine(target->machine))
+        return CLI_USAGE;
     if (!target->foreign && !target->profile)
         target->library = cli_sibling(CLI_OWN_PLUGIN);
 

@@ -10,6 +10,8 @@
 #include "conformance/campaign/sources.h"
 #include "conformance/campaign/trace.h"
 #include "conformance/cli/cli.h"
+#include "plugin/base/text.h"
+#include "simfabric/machine/machine.h"
 
 static const char usage[] =
     "Usage: ironrail sim [OPTION...]\n"
@@ -24,6 +26,8 @@ static const char usage[] =
     "  --sweep NAME     rail, recovery, calls, scale or all\n"
     "  --quick          a sample of the sweep\n"
     "  --profile NAME   fix the provider: efa, tcp or shm\n"
+    "  --machine NAME   run the shipped library, through libfabric and a simulated EFA provider,\n"
+    "                   on a fake p4d, p5, p5en or p6\n"
     "  --ranks N        fix the number of ranks\n"
     "  --rails N        fix the rails of each rank\n"
     "\n"
@@ -45,25 +49,16 @@ static const char usage[] =
     "option or file.\n";
 
 static const struct option long_options[] = {
-    {"seeds", required_argument, NULL, 'S'},
-    {"seed", required_argument, NULL, 's'},
-    {"faults", required_argument, NULL, 'f'},
-    {"case", required_argument, NULL, 'c'},
-    {"sweep", required_argument, NULL, 'w'},
-    {"quick", no_argument, NULL, 'q'},
-    {"profile", required_argument, NULL, 'p'},
-    {"ranks", required_argument, NULL, 'n'},
-    {"rails", required_argument, NULL, 'r'},
-    {"json", no_argument, NULL, 'j'},
-    {"trace", required_argument, NULL, 't'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"save", required_argument, NULL, 'a'},
-    {"jobs", required_argument, NULL, 'J'},
-    {"keep-going", no_argument, NULL, 'k'},
-    {"no-shrink", no_argument, NULL, 'N'},
-    {"out", required_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"seeds", required_argument, NULL, 'S'},   {"seed", required_argument, NULL, 's'},
+    {"faults", required_argument, NULL, 'f'},  {"case", required_argument, NULL, 'c'},
+    {"sweep", required_argument, NULL, 'w'},   {"quick", no_argument, NULL, 'q'},
+    {"profile", required_argument, NULL, 'p'}, {"machine", required_argument, NULL, 'M'},
+    {"ranks", required_argument, NULL, 'n'},   {"rails", required_argument, NULL, 'r'},
+    {"json", no_argument, NULL, 'j'},          {"trace", required_argument, NULL, 't'},
+    {"verbose", no_argument, NULL, 'v'},       {"save", required_argument, NULL, 'a'},
+    {"jobs", required_argument, NULL, 'J'},    {"keep-going", no_argument, NULL, 'k'},
+    {"no-shrink", no_argument, NULL, 'N'},     {"out", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},          {0},
 };
 
 struct options {
@@ -71,7 +66,8 @@ struct options {
     struct seeds seeds;
     struct cases cases;
     struct ir_script script;
-    const char *case_path, *sweep, *trace, *save;
+    const char *case_path, *sweep, *trace, *save, *machine;
+    char program[512];
     bool seeded, quick, no_shrink, help;
 };
 
@@ -121,6 +117,8 @@ static const char **path_option(int option, struct options *options)
         return &options->trace;
     case 'a':
         return &options->save;
+    case 'M':
+        return &options->machine;
     case 'o':
         return &options->campaign.directory;
     default:
@@ -170,6 +168,8 @@ static const char *conflict_in(const struct options *options)
         return "expected one of --seeds, --seed or --faults, --case, and --sweep";
     if (options->case_path && (overrides->profile || overrides->ranks || overrides->rails))
         return "a case fixes its own profile, ranks and rails";
+    if (options->machine && (options->sweep || overrides->profile))
+        return "--machine goes with neither --sweep nor --profile";
     if (options->sweep && overrides->rails == 1)
         return "a sweep needs at least two rails";
     if (options->sweep && overrides->ranks && strcasecmp(options->sweep, "scale") != 0)
@@ -196,6 +196,23 @@ static bool parse_options(int argc, char **argv, struct options *options)
     else
         return true;
     return false;
+}
+
+/* A case file does not hold the machine or the provider's variables, so a replay must name them. */
+static bool use_machine(struct options *options)
+{
+    const struct sim_machine *machine = cli_use_machine(options->machine);
+
+    if (!machine)
+        return false;
+    options->seeds.overrides.machine_nics = machine->islands * machine->nics;
+    for (char **entry = environ; *entry; entry++)
+        if (!strncmp(*entry, "SIM_EFA_", strlen("SIM_EFA_")))
+            ir_append(options->program, sizeof(options->program), "%s ", *entry);
+    ir_append(options->program, sizeof(options->program), "%s --machine %s",
+              options->campaign.program, machine->name);
+    options->campaign.program = options->program;
+    return true;
 }
 
 static ir_status save_seed(const struct options *options, struct ir_cause *why)
@@ -272,6 +289,8 @@ int cli_sim(int argc, char **argv)
     } else if (options.help) {
         fputs(usage, stdout);
         status = CLI_OK;
+    } else if (options.machine && !use_machine(&options)) {
+        status = CLI_USAGE;
     } else if (open_files(&options, &why)) {
         cli_error("%s", why.text);
     } else {

@@ -9,7 +9,7 @@ add_library(ironrail-suite STATIC
   cases/drills.c cases/failover.c cases/first_contact.c cases/outages.c cases/rejoin.c
   cases/provider.c cases/slowness.c cases/standby.c
   cases/rails.c cases/random.c cases/recovery.c cases/settings.c cases/teardown.c cases/transfers.c)
-target_link_libraries(ironrail-suite PUBLIC ironrail-common ironrail-sim ironrail-ofi PkgConfig::CHECK
+target_link_libraries(ironrail-suite PUBLIC ironrail-machine-option ironrail-ofi PkgConfig::CHECK
                       Threads::Threads)
 
 add_library(nccl-net-planted MODULE planted/wrapper.c)

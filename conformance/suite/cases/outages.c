@@ -96,9 +96,9 @@ void expect_even_shares(struct flow *flow, unsigned rails)
 unsigned rail_warnings(const char *change, unsigned rail)
 {
     unsigned peer = 1 - rank_id();
-    char words[100];
+    char words[200];
 
-    snprintf(words, sizeof(words), "rail %s: rail %u (sim%u) to peer rank%u:%u rail %u: ", change,
-             rail, rail, peer, peer, rail);
+    snprintf(words, sizeof(words), "rail %s: rail %u (%s) to peer rank%u:%u rail %u: ", change,
+             rail, sim_nic_name(rail).text, peer, peer, rail);
     return warnings_containing(words);
 }

@@ -19,6 +19,7 @@ enum case_trait {
     UNSTARTED = 1 << 5,  /* loads and initialises the plugin itself */
     IMPATIENT = 1 << 6,  /* runs with SHORT_TIMEOUT as the peer timeout */
     DIRECTS = 1 << 7,    /* is called once, and stages other cases itself */
+    TUNED = 1 << 12,     /* needs sim_policy or sim_set_nics, which the shipped library ignores */
 };
 
 /* Every rank runs the same function, and branches on rank_id(). */

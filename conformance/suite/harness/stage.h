@@ -22,6 +22,7 @@ enum {
 struct target {
     const char *library; /* or NULL, on the simulator */
     const char *profile; /* of the simulator, or NULL */
+    const char *machine; /* on which the simulator runs the shipped library, or NULL */
     bool foreign;
     bool one_process;
     bool verbose;

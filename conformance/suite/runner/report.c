@@ -120,7 +120,10 @@ bool report_finish(struct report *report, const struct target *target)
 {
     char simulator[64];
 
-    snprintf(simulator, sizeof(simulator), "simulated %s", target->profile ? target->profile : "");
+    snprintf(simulator, sizeof(simulator), "simulated %s",
+             target->machine   ? target->machine
+             : target->profile ? target->profile
+                               : "");
     const char *subject = target->profile ? simulator : target->library;
     bool written = !report->junit || write_junit(report, subject);
 

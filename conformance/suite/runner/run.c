@@ -57,6 +57,8 @@ static bool belongs_to(const struct target *target, const struct test_case *test
 
     if (target->foreign ? !(test->traits & ANY_PLUGIN) : too_old)
         return false;
+    if (target->machine && test->traits & TUNED)
+        return false;
     if (target->profile)
         return !(test->traits & REAL);
     return !(test->traits & SIMULATED) && !(target->one_process && (test->traits & APART));

@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
                     $<$<BOOL:${IRONRAIL_WERROR}>:-Werror>)
 include_directories(${PROJECT_SOURCE_DIR})
 
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(FABRIC REQUIRED libfabric>=1.17)

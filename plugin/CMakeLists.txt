@@ -54,3 +54,5 @@ target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover
                       ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})
+
+include(install.cmake)

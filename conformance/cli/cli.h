@@ -22,7 +22,7 @@ int cli_check(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_sim(int argc, char **argv);
 
-/* The path of a file that is built or installed beside this program. Valid until the next call. */
+/* A file built beside this program, or installed among its libraries. Valid until the next call. */
 const char *cli_sibling(const char *name);
 #define CLI_OWN_PLUGIN "libnccl-net-ironrail.so"
 

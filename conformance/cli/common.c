@@ -19,7 +19,10 @@ const char *cli_sibling(const char *name)
 
     if (!realpath("/proc/self/exe", self))
         return name;
-    snprintf(path, sizeof(path), "%s/%s", dirname(self), name);
+    const char *directory = dirname(self);
+    snprintf(path, sizeof(path), "%s/%s", directory, name);
+    if (access(path, F_OK) != 0)
+        snprintf(path, sizeof(path), "%s/%s/%s", directory, BIN_TO_LIB, name);
     return path;
 }
 

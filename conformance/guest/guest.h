@@ -21,12 +21,23 @@ void add_library_tests(TCase *tests);
 void add_footprint_tests(TCase *tests);
 void add_exit_tests(TCase *tests);
 void add_nccl_tests(TCase *tests);
+void add_dropin_tests(TCase *tests);
+void add_install_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_bench_tests(TCase *tests);
 void add_launch_tests(TCase *tests);
 void add_drill_tests(TCase *tests);
 void add_sim_tests(TCase *tests);
 void add_topology_tests(TCase *tests);
+
+/* Clears the caller's settings, and allows only loopback. */
+void isolate_environment(void);
+/* Puts the plugin on the simulated EFA provider, in a fake machine of that type. */
+void use_machine(const char *type);
+/* A directory that goes when the test ends. */
+const char *make_scratch_directory(void);
+/* The installed NCCL, or the one that NCCL_LIBRARY names. Skips the test if there is none. */
+void *open_nccl(void);
 
 /* A test that is added on each provider gives its `_i` to use_provider. */
 enum {

@@ -20,7 +20,7 @@ enum {
             ck_abort_msg("%s gave %d: %s", #call, result, host_warnings());                        \
     } while (0)
 
-static char warnings[2048];
+static char warnings[16384];
 
 void host_log(int level, unsigned long subsystems, const char *file, int line, const char *format,
               ...)
@@ -163,4 +163,24 @@ void host_stop(struct host *host)
     host_disconnect(host);
     host_finalize(host);
     host_unload(host);
+}
+
+int host_tune(struct tuner *tuner)
+{
+    float cells[IR_ALGORITHMS][IR_PROTOCOLS];
+    int channels = 0, best = IR_LL;
+
+    for (int algorithm = 0; algorithm < IR_ALGORITHMS; algorithm++)
+        for (int protocol = 0; protocol < IR_PROTOCOLS; protocol++)
+            cells[algorithm][protocol] =
+                algorithm == IR_TREE ? (float)(1 + protocol) : IR_RULED_OUT;
+    MUST(tuner_init(tuner, 16, 2, host_log));
+    MUST(tuner_edit(tuner, &(struct ir_operation){IR_ALL_REDUCE, 8, 1},
+                    &(struct ir_costs){(float *)cells, IR_ALGORITHMS, IR_PROTOCOLS}, &channels));
+    MUST(tuner_finalize(tuner));
+    for (int protocol = 0; protocol < IR_PROTOCOLS; protocol++)
+        if (cells[IR_TREE][best] < 0 ||
+            (cells[IR_TREE][protocol] >= 0 && cells[IR_TREE][protocol] < cells[IR_TREE][best]))
+            best = protocol;
+    return best;
 }

@@ -5,6 +5,7 @@
 #define CONFORMANCE_GUEST_HOST_H
 
 #include "conformance/nccl/net.h"
+#include "conformance/nccl/tuner.h"
 
 struct end {
     void *comm;
@@ -33,6 +34,9 @@ void host_stop(struct host *host);
 
 /* Gives the request. */
 void *host_post_receive(struct host *host);
+
+/* A tuner's whole life, for two nodes. Gives its protocol for an all-reduce where NCCL likes LL. */
+int host_tune(struct tuner *tuner);
 
 /* The logger that host_init passes, and the warnings that it has had. */
 void host_log(int level, unsigned long subsystems, const char *file, int line, const char *format,

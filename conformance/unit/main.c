@@ -50,6 +50,7 @@ int main(void)
         {"campaign", add_campaign_tests},
         {"tuner", add_tuner_tests},
         {"topology", add_topology_tests},
+        {"aws", add_aws_settings_tests},
     };
 
     unsetenv("FI_PROVIDER");

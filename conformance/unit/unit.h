@@ -28,6 +28,7 @@ void add_ids_tests(TCase *tests);
 void add_match_tests(TCase *tests);
 void add_schedule_tests(TCase *tests);
 void add_tuner_tests(TCase *tests);
+void add_aws_settings_tests(TCase *tests);
 void add_wire_tests(TCase *tests);
 void add_settings_tests(TCase *tests);
 void add_script_tests(TCase *tests);

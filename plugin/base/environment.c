@@ -2,8 +2,6 @@
 #include "plugin/base/environment.h"
 
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,15 +16,35 @@ const char *ir_environment_find(char *const *environment, const char *name)
     return NULL;
 }
 
+static size_t count_variables(char *const *environment)
+{
+    size_t count = 0;
+
+    while (environment && environment[count])
+        count++;
+    return count;
+}
+
+/* Zeros, which no leak checker reports once the host has moved on to another environment. */
+static void *map(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void publish(char **environment)
+{
+    __atomic_store_n(&environ, environment, __ATOMIC_RELEASE);
+}
+
 ir_status ir_environment_add(const char *const *entries, struct ir_environment_change *change,
                              struct ir_cause *why)
 {
     char **before = environ;
-    size_t kept = 0, missing = 0, text_bytes = 0;
+    size_t kept = count_variables(before), missing = 0, text_bytes = 0;
 
     *change = (struct ir_environment_change){0};
-    while (before && before[kept])
-        kept++;
     for (size_t i = 0; entries[i]; i++) {
         missing += !ir_environment_find(before, entries[i]);
         text_bytes += strlen(entries[i]) + 1;
@@ -34,11 +52,9 @@ ir_status ir_environment_add(const char *const *entries, struct ir_environment_c
     if (!missing)
         return IR_OK;
 
-    /* Mapped, so that leak checkers do not report it once the host has moved on to another. */
     size_t array_bytes = (kept + missing + 1) * sizeof(*before);
-    char **after = mmap(NULL, array_bytes + text_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (after == MAP_FAILED)
+    char **after = map(array_bytes + text_bytes);
+    if (!after)
         return ir_no_memory(why);
     char *text = (char *)after + array_bytes;
 
@@ -50,7 +66,7 @@ ir_status ir_environment_add(const char *const *entries, struct ir_environment_c
             after[kept + change->added++] = text;
             text = stpcpy(text, entries[i]) + 1;
         }
-    __atomic_store_n(&environ, after, __ATOMIC_RELEASE);
+    publish(after);
     return IR_OK;
 }
 
@@ -69,21 +85,33 @@ static bool is_as_we_left_it(const struct ir_environment_change *change)
     return true;
 }
 
+static bool is_ours(const struct ir_environment_change *change, const char *entry)
+{
+    const char *own = change->strings;
+
+    for (size_t i = 0; i < change->added; i++, own += strlen(own) + 1)
+        if (entry == own)
+            return true;
+    return false;
+}
+
+/* Not unsetenv, which moves entries under a reader. With no memory, the variables stay. */
 void ir_environment_take_back(const struct ir_environment_change *change)
 {
-    const char *entry = change->strings;
+    char **now = environ;
 
-    if (is_as_we_left_it(change) && change->added) {
-        __atomic_store_n(&environ, change->before, __ATOMIC_RELEASE);
+    if (!change->added)
+        return;
+    if (is_as_we_left_it(change)) {
+        publish(change->before);
         return;
     }
-    /* The host writes its environment as we run, so it can have no reader that this would harm. */
-    for (size_t i = 0; i < change->added; i++, entry += strlen(entry) + 1) {
-        size_t length = strcspn(entry, "=");
-        char name[128];
-
-        snprintf(name, sizeof(name), "%.*s", (int)length, entry);
-        if (getenv(name) == entry + length + 1)
-            unsetenv(name);
-    }
+    size_t count = count_variables(now);
+    char **rest = map((count + 1) * sizeof(*rest));
+    if (!rest)
+        return;
+    for (size_t i = 0, kept = 0; i < count; i++)
+        if (!is_ours(change, now[i]))
+            rest[kept++] = now[i];
+    publish(rest);
 }

@@ -160,8 +160,8 @@ ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
     settings->rails = 1;
     parse_timeout(ir_setting_table[IR_SET_PEER_TIMEOUT].unset, settings);
 
-    for (; environment && *environment; environment++) {
-        const char *entry = *environment;
+    for (size_t i = 0; environment && environment[i]; i++) {
+        const char *entry = environment[i];
         size_t length = strcspn(entry, "=");
         int id = find_setting(entry, length);
 

@@ -18,5 +18,8 @@ target_link_libraries(ironrail-sim PUBLIC ironrail-sim-plugin ironrail-faults ir
 target_link_libraries(ironrail-sim-plugin PUBLIC ironrail-sim ironrail-base)
 
 add_subdirectory(efa)
+if(IRONRAIL_CUDA AND IRONRAIL_CUDA_INCLUDE_DIR)
+  add_subdirectory(cuda)
+endif()
 add_subdirectory(machine)
 add_subdirectory(shipped)

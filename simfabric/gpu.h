@@ -21,6 +21,7 @@ enum sim_gpu_feature {
     SIM_GPU_IMPORT = 1 << 2,      /* NICs register them */
     SIM_GPU_PEER_MEMORY = 1 << 3, /* NICs register GPU memory by its address */
     SIM_GPU_FLUSH = 1 << 4,       /* the runtime's */
+    SIM_GPU_ACCESS = 1 << 5,      /* a NIC's writes reach it, rather than vanish on the bus */
     SIM_GPU_DMABUF = SIM_GPU_EXPORT | SIM_GPU_IMPORT,
 };
 bool sim_gpu_has(enum sim_gpu_feature feature);

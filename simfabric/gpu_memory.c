@@ -102,6 +102,9 @@ void sim_gpu_clear(struct sim_rank *rank)
         sim_violate("rank %u left GPU memory allocated", rank->number);
     while (!LIST_EMPTY(&rank->gpu_blocks))
         free_block(LIST_FIRST(&rank->gpu_blocks)); // NOLINT(clang-analyzer-unix.Malloc): unlisted
+    for (int gpu = 0; gpu < SIM_GPUS; gpu++)
+        if (rank->cuda[gpu].retained)
+            sim_violate("rank %u left a CUDA context retained", rank->number);
     if (rank->has_exported && sim_gpu_open_dmabufs(rank->number))
         sim_violate("rank %u left a dmabuf's descriptor open", rank->number);
 }
@@ -175,7 +178,8 @@ void *sim_nic_place(const struct sim_port *port, void *address, size_t length)
     struct span *span = &block->unflushed[port->nic];
     span->begin = span->end ? ir_min(span->begin, offset) : offset;
     span->end = ir_max(span->end, offset + length);
-    memset(block->writers + offset, (int)port->nic + 1, length);
+    if (sim_gpu_has(SIM_GPU_ACCESS))
+        memset(block->writers + offset, (int)port->nic + 1, length);
     return block->landed + offset;
 }
 

@@ -42,7 +42,8 @@ struct sim_profile {
     unsigned gpu_lacks;     /* a set of enum sim_gpu_feature */
 };
 
-extern const char *const sim_profile_names[]; /* efa, tcp, shm, then NULL */
+extern const char *const sim_profile_names[];                 /* efa, tcp, shm, then NULL */
+const struct sim_profile *sim_find_profile(const char *name); /* or NULL */
 
 /* Makes a world whose ranks each have `nics` NICs, sim0 and up. False for an unknown profile. */
 bool sim_start(const char *profile, uint64_t seed, unsigned ranks, unsigned nics);

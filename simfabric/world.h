@@ -146,6 +146,9 @@ struct sim_rank {
     struct sim_census census;
     LIST_HEAD(, sim_gpu_block) gpu_blocks;
     bool has_exported; /* a dmabuf */
+    struct sim_cuda_context {
+        unsigned retained, allocations;
+    } cuda[SIM_GPUS];
 
     ir_keeper_turn *keeper;
     void *keeper_argument;
@@ -228,9 +231,6 @@ void sim_violate(const char *format, ...) IR_PRINTF(1);
 
 /* fabric.c */
 void sim_wake_keeper(struct sim_rank *rank, uint64_t after);
-
-/* profiles.c */
-const struct sim_profile *sim_find_profile(const char *name);
 
 /* faults.c */
 bool sim_count_down(struct sim_countdown *countdown);

@@ -15,9 +15,11 @@ enum {
 };
 
 static struct {
-    uint8_t *bytes;
+    uint8_t *bytes; /* a GPU's buffers leave their places here unused */
     struct buffer *buffers;
     size_t count, stride;
+    uint8_t *poison, *scratch; /* of one stride each */
+    struct ir_gpus *gpus;
 } arena;
 
 /* Every message is a stretch of this noise. It is kept from run to run. */
@@ -48,23 +50,37 @@ const uint8_t *message_bytes(uint64_t name)
 static void claim_room(struct end *end)
 {
     const struct stream_plan *plan = end->stream->plan;
+    bool on_gpu = plan->on_gpu & IR_BIT(end->side);
 
-    end->pool = plan->shared ? &end->rank->shared_pools[end->side] : &end->own_pool;
+    end->pool = plan->shared ? &end->rank->shared_pools[end->side][on_gpu] : &end->own_pool;
+    end->pool->on_gpu = on_gpu;
     end->pool->count += plan->depth * plan->group;
     arena.count += plan->depth * plan->group;
     arena.stride = ir_max(arena.stride, plan->most + GUARD_BYTES);
 }
 
-static void stock(struct pool *pool, size_t *next)
+/* A rank's pools are on two GPUs, which share its NICs. */
+static void stock(const struct end *end, size_t *next)
 {
+    struct pool *pool = end->pool;
+    uint8_t *bytes = arena.bytes + *next * arena.stride;
+
     if (pool->spare)
         return;
-    pool->first = *next;
-    for (; *next < pool->first + pool->count; ++*next) {
-        arena.buffers[*next] =
-            (struct buffer){.bytes = arena.bytes + *next * arena.stride, .next = pool->spare};
-        pool->spare = &arena.buffers[*next];
+    if (pool->on_gpu) {
+        sim_enter(end->rank->number);
+        bytes = sim_gpu_allocate(end->stream->plan->salt % 2, pool->count * arena.stride);
     }
+    for (pool->first = *next; *next < pool->first + pool->count; ++*next, bytes += arena.stride) {
+        arena.buffers[*next] = (struct buffer){.bytes = bytes, .next = pool->spare};
+        pool->spare = &arena.buffers[*next];
+        buffer_write(pool->spare, arena.poison, arena.stride);
+    }
+}
+
+static uint8_t *pool_bytes(const struct pool *pool)
+{
+    return arena.buffers[pool->first].bytes;
 }
 
 void buffers_open(void)
@@ -76,22 +92,43 @@ void buffers_open(void)
         claim_room(&job.streams[i / SIDES].ends[i % SIDES]);
     arena.buffers = campaign_alloc(arena.count, sizeof(*arena.buffers));
     arena.bytes = campaign_alloc(arena.count * arena.stride, 1);
-    memset(arena.bytes, POISON, arena.count * arena.stride);
+    arena.poison = memset(campaign_alloc(arena.stride, 1), POISON, arena.stride);
+    arena.scratch = campaign_alloc(arena.stride, 1);
+    sim_open_gpus(&arena.gpus, &(struct ir_cause){""});
     for (size_t i = 0; i < ends; i++)
-        stock(job.streams[i / SIDES].ends[i % SIDES].pool, &next);
+        stock(&job.streams[i / SIDES].ends[i % SIDES], &next);
     make_noise(PATTERNS + arena.stride);
 }
 
 void buffers_close(void)
 {
+    for (size_t i = 0; i < SIDES * job.scenario->stream_count; i++) {
+        struct pool *pool = job.streams[i / SIDES].ends[i % SIDES].pool;
+        if (pool->on_gpu)
+            sim_gpu_free(pool_bytes(pool));
+        pool->on_gpu = false;
+    }
+    arena.gpus->ops->close(arena.gpus);
+    free(arena.poison);
+    free(arena.scratch);
     free(arena.buffers);
     free(arena.bytes);
 }
 
 nccl_result buffers_register(struct end *end)
 {
-    return proxy_register(&end->rank->proxy, end->comm, arena.buffers[end->pool->first].bytes,
-                          end->pool->count * arena.stride, NCCL_PTR_HOST, &end->memory);
+    struct proxy *proxy = &end->rank->proxy;
+    uint8_t *bytes = pool_bytes(end->pool);
+    size_t length = end->pool->count * arena.stride;
+
+    if (end->pool->on_gpu)
+        return proxy_register_gpu(proxy, arena.gpus, end->comm, bytes, length, &end->memory);
+    return proxy_register(proxy, end->comm, bytes, length, NCCL_PTR_HOST, &end->memory);
+}
+
+void buffer_write(struct buffer *buffer, const uint8_t *message, size_t size)
+{
+    sim_gpu_copy(buffer->bytes, message, size);
 }
 
 static bool is_poison(const uint8_t *bytes, size_t length)
@@ -101,7 +138,7 @@ static bool is_poison(const uint8_t *bytes, size_t length)
 
 static void expect_untouched(const struct buffer *buffer)
 {
-    if (!is_poison(buffer->bytes, arena.stride))
+    if (!is_poison(sim_gpu_landed(buffer->bytes), arena.stride))
         job_fail(ORACLE_HANDS_OFF, "buffer %td was written while it was not posted",
                  buffer - arena.buffers);
 }
@@ -118,7 +155,7 @@ struct buffer *buffer_take(const struct end *end)
 
 void buffer_give_back(const struct end *end, struct buffer *buffer)
 {
-    memset(buffer->bytes, POISON, arena.stride);
+    buffer_write(buffer, arena.poison, arena.stride);
     buffer->posted_by = NULL;
     buffer->next = end->pool->spare;
     end->pool->spare = buffer;
@@ -126,29 +163,52 @@ void buffer_give_back(const struct end *end, struct buffer *buffer)
 
 void buffer_expect_message(const struct buffer *buffer, const uint8_t *message, size_t size)
 {
+    const uint8_t *visible = arena.scratch;
     size_t at = 0;
 
-    if (!is_poison(buffer->bytes + size, arena.stride - size))
+    sim_gpu_copy(arena.scratch, buffer->bytes, size);
+    if (!is_poison(sim_gpu_landed(buffer->bytes + size), arena.stride - size))
         job_fail(ORACLE_INTACT, "%s has bytes beyond its message of %zu",
                  end_name(buffer->posted_by).text, size);
-    if (!memcmp(buffer->bytes, message, size))
+    if (!memcmp(visible, message, size))
         return;
-    while (buffer->bytes[at] == message[at])
+    while (visible[at] == message[at])
         at++;
     job_fail(ORACLE_INTACT, "%s has %s at byte %zu of a message of %zu that is done",
-             end_name(buffer->posted_by).text,
-             buffer->bytes[at] == POISON ? "poison" : "a wrong value", at, size);
+             end_name(buffer->posted_by).text, visible[at] == POISON ? "poison" : "a wrong value",
+             at, size);
+}
+
+static const struct buffer *buffer_at(const struct job_rank *rank, const void *address)
+{
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)arena.bytes;
+
+    if (offset < arena.count * arena.stride)
+        return &arena.buffers[offset / arena.stride];
+    for (const struct end *end = rank->ends; end; end = end->next) {
+        offset = (uintptr_t)address - (uintptr_t)pool_bytes(end->pool);
+        if (offset < end->pool->count * arena.stride)
+            return &arena.buffers[end->pool->first + offset / arena.stride];
+    }
+    return NULL;
+}
+
+/* A rank itself writes the small messages that come from a host and meet a GPU's buffer. */
+static bool may_write(unsigned rank, const struct end *end)
+{
+    return rank == other_end(end)->rank->number ||
+           (rank == end->rank->number && end->stream->plan->on_gpu == IR_BIT(RECEIVER));
 }
 
 const struct end *buffers_expect_posted(const struct sim_event *placed)
 {
-    uintptr_t offset = (uintptr_t)placed->memory - (uintptr_t)arena.bytes;
+    const struct buffer *buffer = buffer_at(&job.ranks[placed->here.rank], placed->memory);
 
-    if (offset >= arena.count * arena.stride)
+    if (!buffer)
         return NULL;
 
-    const struct end *end = arena.buffers[offset / arena.stride].posted_by;
-    if (!end || other_end(end)->rank->number != placed->there.rank)
+    const struct end *end = buffer->posted_by;
+    if (!end || !may_write(placed->there.rank, end))
         job_fail(ORACLE_HANDS_OFF,
                  "a write from rank %u rail %u landed through rank %u rail %u in a buffer that %s",
                  placed->there.rank, placed->there.nic, placed->here.rank, placed->here.nic,

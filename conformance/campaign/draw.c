@@ -10,6 +10,7 @@ enum part {
     RANKS,
     WORKLOAD,
     FAULTS,
+    MEMORY,
 };
 
 static void draw_settings(struct dice *dice, bool tunable, struct settings *settings)
@@ -65,6 +66,21 @@ static void draw_ranks(struct dice *dice, const struct overrides *overrides,
     }
 }
 
+/* A third of the runs keep to the host, a third to GPUs, and the rest mix the two. */
+static void draw_memory(struct dice *dice, struct scenario *scenario)
+{
+    const uint64_t both = IR_BIT(SENDER) | IR_BIT(RECEIVER);
+    bool mixed = dice_one_in(dice, 3);
+
+    if (!scenario_has_gpus(scenario) || (!mixed && dice_one_in(dice, 2)))
+        return;
+    scenario->settings.gpu_access = DRAW_ONE_OF(dice, BY_EITHER, BY_DMABUF, BY_PEER_MEMORY);
+    for (size_t i = 0; i < scenario->stream_count; i++)
+        scenario->streams[i].on_gpu =
+            mixed ? DRAW_ONE_OF(dice, 0, IR_BIT(SENDER), IR_BIT(RECEIVER), IR_BIT(RECEIVER), both)
+                  : both;
+}
+
 /* With no peer timeout, a call would rightly wait for ever on what never comes back. */
 static bool needs_timeout(const struct scenario *scenario)
 {
@@ -118,6 +134,8 @@ struct scenario draw_scenario(uint64_t seed, const struct overrides *overrides)
     draw_ranks(&dice, overrides, &scenario);
     dice = dice_from(seed, WORKLOAD);
     draw_workload(&dice, &scenario);
+    dice = dice_from(seed, MEMORY);
+    draw_memory(&dice, &scenario);
     dice = dice_from(seed, FAULTS);
     if (overrides->script)
         play_along(&scenario, overrides->script);

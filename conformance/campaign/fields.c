@@ -15,6 +15,7 @@
 #define WORD(field, list) NAMED(field), .kind = FIELD_WORD, .words = (list)
 
 static const char *const side_sets[] = {"neither", "sender", "receiver", "both", NULL};
+static const char *const gpu_accesses[] = {"either", "dmabuf", "peer_memory", NULL};
 
 const char *const sabotage_calls[SIM_CALLS + 1] = {
     [SIM_OPEN_PORT] = "open_port",
@@ -45,6 +46,7 @@ const struct field settings_fields[] = {
     {COUNT(mbps, 0, 10000000)},
     {COUNT(write_queue, 0, 65536)},
     {FLAG(late_release)},
+    {WORD(gpu_access, gpu_accesses)},
     {0},
 };
 
@@ -87,6 +89,7 @@ const struct field stream_fields[] = {
     {FLAG(eager)},
     {FLAG(shared)},
     {FLAG(encore)},
+    {WORD(on_gpu, side_sets)},
     {WORD(aborts, side_sets)},
     {TIME(abort_at)},
     {WORD(stops, side_sets)},
@@ -106,6 +109,9 @@ static ir_status check_streams(const struct scenario *scenario, struct ir_cause 
                            scenario->rank_count);
         if (plan->least > plan->most)
             return ir_fail(why, IR_INVALID, "stream %zu: `least` is more than `most`", i);
+        if (plan->on_gpu && !scenario_has_gpus(scenario))
+            return ir_fail(why, IR_INVALID, "stream %zu: profile %s takes no GPU memory", i,
+                           sim_profile_names[scenario->settings.profile]);
         buffers += SIDES * plan->depth * plan->group;
         largest = ir_max(largest, plan->most);
     }

@@ -95,6 +95,9 @@ static void tune_profile(const struct settings *settings)
     OVERRIDE(profile->mbps, settings->mbps);
     OVERRIDE(profile->write_queue, settings->write_queue);
     profile->early_release &= !settings->late_release;
+    if (settings->gpu_access != BY_EITHER)
+        profile->gpu_lacks =
+            settings->gpu_access == BY_DMABUF ? SIM_GPU_PEER_MEMORY : SIM_GPU_DMABUF;
 }
 
 static void tune_rank(const struct job_rank *rank, const struct settings *settings)
@@ -262,8 +265,9 @@ static void finish(void)
     noise_expect_bounded();
     record_outcome();
 
-    sim_stop();
     buffers_close();
+    sim_stop();
+    expect_no_violation();
     for (size_t i = 0; i < job.scenario->stream_count; i++)
         for (int side = 0; side < SIDES; side++)
             free(job.streams[i].ends[side].requests);

@@ -13,6 +13,7 @@
 struct pool {
     size_t first, count;
     struct buffer *spare;
+    bool on_gpu;
 };
 
 struct buffer {
@@ -27,6 +28,8 @@ struct request {
     uint64_t receive;
     unsigned first, count; /* members of the receive's group */
     struct buffer *buffers[NET_MAX_GROUP];
+    int sizes[NET_MAX_GROUP]; /* as test reported them */
+    bool flushing;            /* the handle is now the flush's */
 };
 
 enum phase {
@@ -80,7 +83,7 @@ struct job_rank {
     struct end *ends;
     size_t open_ends, degree;
     bool has_opened_port;
-    struct pool shared_pools[SIDES];
+    struct pool shared_pools[SIDES][2]; /* on the host, on a GPU */
     uint64_t active_at, alarm;
     uint64_t gone_at;             /* dead or stopped for good; or IR_NEVER */
     uint64_t leaving_at, left_at; /* around its finalize; or IR_NEVER */
@@ -117,7 +120,7 @@ struct end_name end_name(const struct end *end);
 /* traffic.c */
 /* These return what the plugin did, and say whether a request was posted or done. */
 nccl_result traffic_post(struct end *end, bool *moved);
-nccl_result traffic_test(struct end *end, bool *moved);
+nccl_result traffic_test(struct end *end, bool *moved, const char **call);
 /* After its memory is deregistered. */
 void traffic_abandon(struct end *end);
 
@@ -127,6 +130,7 @@ void buffers_close(void);
 nccl_result buffers_register(struct end *end);
 struct buffer *buffer_take(const struct end *end);
 void buffer_give_back(const struct end *end, struct buffer *buffer);
+void buffer_write(struct buffer *buffer, const uint8_t *message, size_t size);
 const uint8_t *message_bytes(uint64_t name);
 void buffer_expect_message(const struct buffer *buffer, const uint8_t *message, size_t size);
 /* Fails unless a write may land there now. NULL for the plugin's own memory. */

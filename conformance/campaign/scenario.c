@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "conformance/cli/cli.h"
+#include "simfabric/sim.h"
 
 static void *or_exit(void *memory)
 {
@@ -64,4 +65,9 @@ void scenario_free(struct scenario *scenario)
     free(scenario->streams);
     free(scenario->script.faults);
     *scenario = (struct scenario){0};
+}
+
+bool scenario_has_gpus(const struct scenario *scenario)
+{
+    return sim_find_profile(sim_profile_names[scenario->settings.profile])->caps.gpu_memory;
 }

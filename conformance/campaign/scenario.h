@@ -18,6 +18,13 @@ enum side {
     SIDES,
 };
 
+/* How NICs reach a GPU's memory. */
+enum gpu_access {
+    BY_EITHER,
+    BY_DMABUF,
+    BY_PEER_MEMORY,
+};
+
 /* Every number is a uint64_t, so that one table can read, write and shrink them all. */
 
 struct settings {
@@ -30,6 +37,7 @@ struct settings {
     uint64_t small_bytes, stripe_bytes, split_bytes, write_credits, small_streak;
     uint64_t mtu, mbps, write_queue;
     uint64_t late_release; /* a write keeps its source until it has landed */
+    uint64_t gpu_access;   /* an enum gpu_access */
 };
 
 struct rank_plan {
@@ -53,6 +61,7 @@ struct stream_plan {
     uint64_t eager;            /* receives are posted ahead of their beat */
     uint64_t shared;           /* its buffers come from the pools that its ranks' streams share */
     uint64_t encore;           /* it goes on until each mended rail has carried data */
+    uint64_t on_gpu;           /* a set of sides, whose buffers are a GPU's */
     uint64_t aborts, abort_at; /* a set of sides */
     uint64_t stops, stop_at, stop_for; /* a set of sides, which make no call for a while */
 };
@@ -79,6 +88,8 @@ void scenario_add_fault(struct scenario *scenario, struct ir_fault fault);
 void scenario_set_script(struct scenario *scenario, const struct ir_script *script);
 struct scenario scenario_copy(const struct scenario *scenario);
 void scenario_free(struct scenario *scenario);
+
+bool scenario_has_gpus(const struct scenario *scenario);
 
 static inline unsigned stream_rank(const struct stream_plan *plan, enum side side)
 {

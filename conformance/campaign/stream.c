@@ -155,9 +155,12 @@ static uint64_t carry(struct end *end)
     struct stream *stream = end->stream;
     uint64_t before = end->posted + end->done, due = IR_NEVER;
 
-    for (bool moved = true; moved && end->done < end->posted;)
-        if (!succeeded(end, "test", traffic_test(end, &moved)))
+    for (bool moved = true; moved && end->done < end->posted;) {
+        const char *call;
+        nccl_result result = traffic_test(end, &moved, &call);
+        if (!succeeded(end, call, result))
             return IR_NEVER;
+    }
     if (end->side == SENDER && end->receives == stream->total && !stream->sealed)
         due = rejoin_extend(stream);
     for (bool moved = true; moved && may_post(end);)

@@ -24,10 +24,11 @@ enum stage {
     PAIR,   /* one stream, and both ranks leave at once */
     BOTH,   /* large and small messages in both directions */
     FAN_IN, /* two senders share a port and a pool, and one aborts */
+    GPUS, /* small messages from a host meet a GPU's buffers, beside large ones that are aborted */
     STAGES,
 };
 
-static const char *const stage_names[STAGES] = {"pair", "both", "fan-in"};
+static const char *const stage_names[STAGES] = {"pair", "both", "fan-in", "gpus"};
 
 struct moments {
     size_t count;
@@ -86,6 +87,12 @@ static struct scenario set_stage(enum stage stage, uint64_t profile, unsigned ra
         scenario_add_stream(&scenario, stream_between(0, 1, 0));
         scenario.streams[0].encore = true;
         scenario.streams[1].group = 2;
+    } else if (stage == GPUS) {
+        scenario_add_stream(&scenario, stream_between(1, 0, 1));
+        scenario.streams[0].on_gpu = scenario.streams[0].aborts = IR_BIT(SENDER) | IR_BIT(RECEIVER);
+        scenario.streams[0].abort_at = 1100 * IR_US;
+        scenario.streams[1].on_gpu = IR_BIT(RECEIVER);
+        scenario.streams[1].most = scenario.settings.small_bytes;
     } else {
         scenario_add_stream(&scenario, stream_between(2, 0, 600));
         scenario.streams[1].aborts = IR_BIT(SENDER) | IR_BIT(RECEIVER);
@@ -234,7 +241,8 @@ static void on_each_stage(struct campaign *campaign, const struct overrides *ove
             struct plot plot = {.base = set_stage(stage, profile, ir_max(overrides->rails, 2))};
             snprintf(plot.name, sizeof(plot.name), "%s-%s-%s", name, sim_profile_names[profile],
                      stage_names[stage]);
-            sweep(campaign, &plot, quick);
+            if (stage != GPUS || scenario_has_gpus(&plot.base))
+                sweep(campaign, &plot, quick);
             scenario_free(&plot.base);
         }
 }

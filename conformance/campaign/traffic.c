@@ -50,7 +50,8 @@ static nccl_result post_send(struct end *end, struct request *request)
     request->buffers[0] = buffer_take(end);
 
     struct message message = message_of(end->stream, end->receives, request->first);
-    uint8_t *data = memcpy(request->buffers[0]->bytes, message.bytes, message.size);
+    uint8_t *data = request->buffers[0]->bytes;
+    buffer_write(request->buffers[0], message.bytes, message.size);
     nccl_result result = proxy_isend(&end->rank->proxy, end->comm, data, message.size, message.tag,
                                      end->memory, &request->handle);
     if (result == NCCL_SUCCESS && request->handle) {
@@ -120,17 +121,40 @@ static void retire_oldest(struct end *end)
     trace_request(end, end->done++, "e");
 }
 
-nccl_result traffic_test(struct end *end, bool *moved)
+static nccl_result begin_flush(struct end *end, struct request *request)
 {
-    const struct request *request = &end->requests[end->done % end->room];
-    int sizes[NET_MAX_GROUP];
-    nccl_result result =
-        proxy_test(&end->rank->proxy, request->handle, (int)request->count, moved, sizes);
+    struct proxy_group group = {.count = (int)request->count};
+    size_t total = 0;
 
+    for (unsigned i = 0; i < request->count; i++) {
+        group.data[i] = request->buffers[i]->bytes;
+        total += group.rooms[i] = (size_t)request->sizes[i];
+        group.memories[i] = end->memory;
+    }
+    request->flushing = true;
+    request->handle = NULL;
+    return total ? proxy_iflush(&end->rank->proxy, end->comm, &group, &request->handle)
+                 : NCCL_SUCCESS;
+}
+
+nccl_result traffic_test(struct end *end, bool *moved, const char **call)
+{
+    struct request *request = &end->requests[end->done % end->room];
+    int count = request->flushing ? 0 : (int)request->count;
+    nccl_result result =
+        proxy_test(&end->rank->proxy, request->handle, count, moved, request->sizes);
+
+    *call = "test";
+    if (*moved && end->side == RECEIVER && end->pool->on_gpu && !request->flushing) {
+        *call = "iflush";
+        result = begin_flush(end, request);
+        *moved = result == NCCL_SUCCESS && !request->handle;
+        job_nudge(end->rank);
+    }
     if (!*moved)
         return result;
     for (unsigned i = 0; i < request->count; i++)
-        check_message(end, request, i, sizes[i]);
+        check_message(end, request, i, request->sizes[i]);
     retire_oldest(end);
     return result;
 }

@@ -20,6 +20,7 @@ static const char usage[] =
     "  --sim PROFILE        test this plugin on the simulator: efa, tcp or shm\n"
     "  --machine NAME       test the shipped library on the simulator, through libfabric and a\n"
     "                       simulated EFA provider, on a fake p4d, p5, p5en or p6\n"
+    "  --gpu                put the buffers in GPU memory: the stand-in's, on the simulator\n"
     "  --seed N             the seed of the simulator and of the traffic (default 1)\n"
     "  --seeds A..B         run each case with every seed from A to B\n"
     "  --net-version N|all  the net interface to use, 6 to 12 (default: the newest exported)\n"
@@ -36,14 +37,23 @@ static const char usage[] =
     "The exit status is 0 if no case failed, 1 if one did, and 2 for a wrong option.\n";
 
 static const struct option long_options[] = {
-    {"plugin", required_argument, NULL, 'p'},  {"sim", required_argument, NULL, 'm'},
-    {"machine", required_argument, NULL, 'M'}, {"seed", required_argument, NULL, 's'},
-    {"seeds", required_argument, NULL, 'S'},   {"net-version", required_argument, NULL, 'n'},
-    {"one-process", no_argument, NULL, '1'},   {"only", required_argument, NULL, 'o'},
-    {"timeout", required_argument, NULL, 't'}, {"list", no_argument, NULL, 'l'},
-    {"junit", required_argument, NULL, 'x'},   {"json", no_argument, NULL, 'j'},
-    {"quiet", no_argument, NULL, 'q'},         {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},          {0},
+    {"plugin", required_argument, NULL, 'p'},
+    {"sim", required_argument, NULL, 'm'},
+    {"machine", required_argument, NULL, 'M'},
+    {"gpu", no_argument, NULL, 'g'},
+    {"seed", required_argument, NULL, 's'},
+    {"seeds", required_argument, NULL, 'S'},
+    {"net-version", required_argument, NULL, 'n'},
+    {"one-process", no_argument, NULL, '1'},
+    {"only", required_argument, NULL, 'o'},
+    {"timeout", required_argument, NULL, 't'},
+    {"list", no_argument, NULL, 'l'},
+    {"junit", required_argument, NULL, 'x'},
+    {"json", no_argument, NULL, 'j'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"verbose", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
 };
 
 struct options {
@@ -116,6 +126,7 @@ static bool take_option(int option, const char *text, struct options *options)
         return true;
     default:
         run->target.one_process |= option == '1';
+        run->target.gpu |= option == 'g';
         run->target.verbose |= option == 'v';
         options->report.json |= option == 'j';
         options->report.quiet |= option == 'q';

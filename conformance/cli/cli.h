@@ -26,8 +26,7 @@ int cli_sim(int argc, char **argv);
 const char *cli_sibling(const char *name);
 #define CLI_OWN_PLUGIN "libnccl-net-ironrail.so"
 
-/* For --machine: simulated ranks run the shipped library on that fake machine, or it says why not.
- */
+/* Has simulated ranks run the shipped library on that fake machine, or says why not. */
 const struct sim_machine *cli_use_machine(const char *name);
 
 /* Prints "ironrail: <message>" on standard error. */

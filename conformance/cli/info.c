@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "conformance/cli/cli.h"
+#include "conformance/cli/gpudirect.h"
 #include "conformance/cli/tree.h"
 #include "plugin/base/aws_settings.h"
 #include "plugin/base/containers.h"
@@ -27,17 +28,18 @@ struct survey {
     struct ir_plan plan;
     float latency_us;
     struct ir_drill drill;
+    json_t *gpudirect; /* or NULL */
 };
 
 static void usage(FILE *out)
 {
-    fputs(
-        "Usage: ironrail info [--json | --topology-file]\n\n"
-        "Shows the provider, the devices that NCCL would be given with their rails, why each\n"
-        "other NIC is left out, the settings in force and any drill. Fails where init\n"
-        "would. --topology-file prints instead the file that NCCL would find in NCCL_TOPO_FILE.\n\n"
-        "Settings:\n",
-        out);
+    fputs("Usage: ironrail info [--json | --topology-file]\n\n"
+          "Shows the provider, the devices that NCCL would be given with their rails, why each\n"
+          "other NIC is left out, the settings in force and any drill. It tries GPUDirect on each\n"
+          "NIC, with the first GPU that CUDA_VISIBLE_DEVICES leaves. Fails where init would.\n"
+          "--topology-file prints instead the file that NCCL would find in NCCL_TOPO_FILE.\n\n"
+          "Settings:\n",
+          out);
     for (int id = 0; id < IR_SETTINGS; id++) {
         const struct ir_setting *setting = &ir_setting_table[id];
         fprintf(out, "  %s\n      %s.\n      Takes %s.\n      Unset: %s.\n", setting->name,
@@ -188,13 +190,13 @@ static json_t *survey_to_json(const struct survey *survey, const char *error)
                             json_pack("{s:o, s:s}", "value",
                                       text_or_null(survey->settings.text[id]), "default",
                                       ir_setting_table[id].unset));
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:O, s:o}", "version", IRONRAIL_VERSION,
-                     "provider",
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:O?, s:O, s:o}", "version",
+                     IRONRAIL_VERSION, "provider",
                      text_or_null(survey->fabric ? survey->fabric->caps.provider : NULL), "machine",
                      machine_to_json(survey->machine), "devices", devices_to_json(survey),
                      "left_out", left_out_to_json(survey), "settings", settings, "drill",
-                     drill_to_json(&survey->drill.script), "warnings", survey->warnings, "error",
-                     text_or_null(error));
+                     drill_to_json(&survey->drill.script), "gpudirect", survey->gpudirect,
+                     "warnings", survey->warnings, "error", text_or_null(error));
 }
 
 static void print_drill(const struct ir_script *script)
@@ -220,6 +222,8 @@ static void print_survey(const struct survey *survey)
                survey->left_out[i]);
         heading = "";
     }
+    if (survey->gpudirect)
+        cli_print_gpudirect(survey->gpudirect);
     puts("\nSettings:");
     for (int id = 0; id < IR_SETTINGS; id++) {
         const char *text = survey->settings.text[id];
@@ -253,6 +257,8 @@ static int report(enum form form)
 
     survey.warnings = json_array();
     ir_status status = take_survey(&survey, &why);
+    if (!status && form != TOPOLOGY_FILE)
+        survey.gpudirect = cli_try_gpudirect(survey.fabric, &survey.plan);
     if (form == JSON)
         cli_print_json(survey_to_json(&survey, status ? why.text : NULL));
     else if (form == TOPOLOGY_FILE && !status)
@@ -269,6 +275,7 @@ static int report(enum form form)
         survey.fabric->ops->close(survey.fabric);
     ir_script_free(&survey.drill.script);
     free(survey.left_out);
+    json_decref(survey.gpudirect);
     json_decref(survey.warnings);
     return status ? CLI_FAILED : CLI_OK;
 }

@@ -9,7 +9,7 @@
 const struct sim_machine *cli_use_machine(const char *name)
 {
     const struct sim_machine *machine = sim_machine_named(name);
-    char providers[PATH_MAX] = "", names[100] = "";
+    char providers[PATH_MAX] = "", cuda[PATH_MAX] = "", names[100] = "";
     struct ir_cause why;
 
     if (!machine) {
@@ -19,7 +19,8 @@ const struct sim_machine *cli_use_machine(const char *name)
         return NULL;
     }
     ir_append(providers, sizeof(providers), "%s", cli_sibling("efa"));
-    if (!sim_use_shipped(cli_sibling(CLI_OWN_PLUGIN), providers, machine, &why))
+    ir_append(cuda, sizeof(cuda), "%s", cli_sibling("cuda/libcuda.so.1"));
+    if (!sim_use_shipped(cli_sibling(CLI_OWN_PLUGIN), providers, cuda, machine, &why))
         return machine;
     cli_error("--machine %s: %s", name, why.text);
     return NULL;

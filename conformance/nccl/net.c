@@ -197,6 +197,14 @@ nccl_result net_register(const struct net *net, void *comm, void *data, size_t s
     return net->v6->reg_mr(comm, data, (int)size, kind, memory);
 }
 
+nccl_result net_register_dmabuf(const struct net *net, void *comm, void *data, size_t size,
+                                uint64_t offset, int dmabuf, void **memory)
+{
+    if (!net->v6->reg_dmabuf)
+        return NCCL_INTERNAL_ERROR;
+    return net->v6->reg_dmabuf(comm, data, size, NCCL_PTR_CUDA, offset, dmabuf, memory);
+}
+
 nccl_result net_deregister(const struct net *net, void *comm, void *memory)
 {
     return net->v6->dereg_mr(comm, memory);

@@ -66,6 +66,9 @@ nccl_result net_accept(const struct net *net, void *listener, void **comm, void 
 
 nccl_result net_register(const struct net *net, void *comm, void *data, size_t size, int kind,
                          void **memory);
+/* The entry is optional, but a plugin that offers dmabufs must have it. */
+nccl_result net_register_dmabuf(const struct net *net, void *comm, void *data, size_t size,
+                                uint64_t offset, int dmabuf, void **memory);
 nccl_result net_deregister(const struct net *net, void *comm, void *memory);
 
 nccl_result net_isend(const struct net *net, void *comm, void *data, size_t size, int tag,

@@ -116,6 +116,32 @@ nccl_result proxy_register(struct proxy *proxy, void *comm, void *data, size_t s
     return CALL(proxy, "regMr", net_register, comm, data, size, kind, memory);
 }
 
+nccl_result proxy_register_dmabuf(struct proxy *proxy, void *comm, const struct ir_extent *extent,
+                                  void **memory)
+{
+    *memory = NULL;
+    return CALL(proxy, "regMrDmaBuf", net_register_dmabuf, comm, extent->base, extent->length,
+                extent->offset, extent->dmabuf, memory);
+}
+
+nccl_result proxy_register_gpu(struct proxy *proxy, struct ir_gpus *gpus, void *comm, void *data,
+                               size_t size, void **memory)
+{
+    struct ir_extent extent = {.base = data, .length = size};
+    struct nccl_properties_v12 properties;
+    struct ir_cause ignored;
+    nccl_result result = proxy_properties(proxy, proxy->device, &properties);
+
+    if (result != NCCL_SUCCESS)
+        return result;
+    if (!(properties.ptr_support & NCCL_PTR_DMABUF) || gpus->ops->adopt(gpus, &extent, &ignored) ||
+        !extent.has_dmabuf)
+        return proxy_register(proxy, comm, data, size, NCCL_PTR_CUDA, memory);
+    result = proxy_register_dmabuf(proxy, comm, &extent, memory);
+    gpus->ops->disown(gpus, &extent);
+    return result;
+}
+
 static nccl_result vet_request(struct proxy *proxy, const char *call, nccl_result result,
                                const void *request)
 {

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "conformance/nccl/net.h"
+#include "plugin/base/gpu.h"
 
 enum {
     PROXY_STEPS = 8, /* requests that NCCL keeps in flight on a connection */
@@ -56,6 +57,11 @@ nccl_result proxy_accept(struct proxy *proxy, void **listener, void **comm);
 
 nccl_result proxy_register(struct proxy *proxy, void *comm, void *data, size_t size, int kind,
                            void **memory);
+nccl_result proxy_register_dmabuf(struct proxy *proxy, void *comm, const struct ir_extent *extent,
+                                  void **memory);
+/* With a dmabuf, which it closes at once, if both the plugin and the GPU offer that. */
+nccl_result proxy_register_gpu(struct proxy *proxy, struct ir_gpus *gpus, void *comm, void *data,
+                               size_t size, void **memory);
 
 /* A NULL request means "try later". */
 nccl_result proxy_isend(struct proxy *proxy, void *comm, void *data, size_t size, int tag,

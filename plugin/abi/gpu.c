@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether NCCL may be offered GPUDirect. Attributes can say yes where registering fails, so we try.
- */
+/* Whether NCCL is offered GPUDirect. Attributes can say yes where registering fails, so we try. */
 #include "plugin/abi/process.h"
 
 enum {
@@ -47,20 +46,14 @@ static ir_status try_sample(struct ir_process *process, struct ir_cause *why)
     return status;
 }
 
-static ir_status explain_provider(const struct ir_fabric_caps *caps, struct ir_cause *why)
-{
-    return ir_fail(why, IR_FABRIC, "provider %s cannot reach a GPU's memory%s%s", caps->provider,
-                   caps->no_gpu_memory ? ": " : "", caps->no_gpu_memory ? caps->no_gpu_memory : "");
-}
-
 void ir_process_open_gpus(struct ir_process *process)
 {
-    const struct ir_fabric_caps *caps = &process->fabric->caps;
     struct ir_cause *why = &process->no_gpu_direct;
 
     process->pointer_kinds = NCCL_PTR_HOST;
-    ir_status status =
-        caps->gpu_memory ? ir_host_open_gpus(&process->gpus, why) : explain_provider(caps, why);
+    ir_status status = ir_fabric_takes_gpu_memory(process->fabric, why);
+    if (!status)
+        status = ir_host_open_gpus(&process->gpus, why);
     if (!status)
         status = try_sample(process, why);
     if (!status) {

@@ -171,7 +171,10 @@ struct ir_fabric_ops {
     /* Cancels nothing: writes to that peer still raise their events. */
     void (*remove_address)(struct ir_port *port, struct ir_peer *peer);
 
-    /* Deregistering is no fence, and a region must outlive the writes that read it. */
+    /*
+     * If it succeeds without the extent's dmabuf, `why` says why. Deregistering is no fence, and a
+     * region must outlive the writes that read it.
+     */
     ir_status (*register_memory)(struct ir_port *port, const struct ir_extent *extent,
                                  struct ir_region **region, struct ir_cause *why);
     void (*deregister_memory)(struct ir_port *port, struct ir_region *region);
@@ -207,5 +210,16 @@ struct ir_fabric {
     const struct ir_fabric_ops *ops;
     struct ir_fabric_caps caps;
 };
+
+static inline ir_status ir_fabric_takes_gpu_memory(const struct ir_fabric *fabric,
+                                                   struct ir_cause *why)
+{
+    const struct ir_fabric_caps *caps = &fabric->caps;
+
+    if (caps->gpu_memory)
+        return IR_OK;
+    return ir_fail(why, IR_FABRIC, "provider %s cannot reach a GPU's memory%s%s", caps->provider,
+                   caps->no_gpu_memory ? ": " : "", caps->no_gpu_memory ? caps->no_gpu_memory : "");
+}
 
 #endif

@@ -9,7 +9,7 @@ target_link_options(ironrail-efa INTERFACE LINKER:--undefined=sim_efa_provider
 
 # In a directory of its own, for FI_PROVIDER_PATH.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_library(simefa-fi MODULE module.c)
+add_library(simefa-fi SHARED module.c)
 target_link_libraries(simefa-fi PRIVATE ironrail-efa ${FABRIC_LINK_LIBRARIES})
 target_link_options(simefa-fi PRIVATE LINKER:--version-script=${exports})
 set_target_properties(simefa-fi PROPERTIES LINK_DEPENDS ${exports}

@@ -70,6 +70,9 @@ enum efa_lack {
     EFA_NO_LONG_KEYS = 1 << 12,
     EFA_NO_PROVIDER_KEYS = 1 << 13,
     EFA_NO_VIRTUAL_ADDRESSES = 1 << 14,
+    EFA_NO_GPU = 1 << 15,
+    EFA_NO_GPU_EXPORT = 1 << 16,
+    EFA_NO_GPU_ACCESS = 1 << 17,
 };
 
 struct efa_quirks {
@@ -84,6 +87,8 @@ struct efa_quirks {
 const char *efa_variable(const char *name);
 /* False, and a violation, if a variable makes no sense. */
 bool efa_read_quirks(struct efa_quirks *quirks);
+/* Takes from the world's GPUs what the variables say that they lack. */
+void efa_suit_gpus(void);
 bool efa_variable_is(const char *name, bool value);
 
 /* provider.c */
@@ -96,6 +101,8 @@ extern struct efa_core efa_core;
 __attribute__((visibility("default"))) struct fi_provider *
 sim_efa_provider(const struct efa_core *core);
 
+/* Has the next call make a world, if the program has none. */
+void efa_need_world(void);
 /* Stands first in each function that libfabric or its user calls. */
 #define EFA_CALL __attribute__((cleanup(efa_leave), unused)) bool efa_locked = efa_enter()
 bool efa_enter(void);

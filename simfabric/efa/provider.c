@@ -49,11 +49,18 @@ static void start_own_world(void)
 
     sim_start("efa", 1, 1, EFA_MOST_NICS);
     sim_suit_efa();
+    efa_suit_gpus();
     own_world.origin = real_time();
     if (faults && ir_script_parse(faults, strlen(faults), &own_world.script, &why))
         sim_violate("SIM_EFA_FAULTS: %s", why.text);
     else
         sim_play(&own_world.script);
+}
+
+void efa_need_world(void)
+{
+    if (!sim.ranks)
+        own_world.running = true;
 }
 
 bool efa_enter(void)
@@ -144,9 +151,7 @@ static struct fi_ops_fabric fabric_ops = {
 /* The core fills in api_version afterwards. */
 static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context)
 {
-    if (!sim.ranks)
-        own_world.running = true;
-
+    efa_need_world();
     EFA_CALL;
     struct efa_quirks quirks;
 

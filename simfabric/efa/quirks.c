@@ -8,9 +8,10 @@
 
 /* In the order of enum efa_lack. */
 static const char *const lack_names[] = {
-    "efa-direct", "efa",         "cuda",      "p2p",           "dmabuf",
-    "peermem",    "unsolicited", "fork",      "nic",           "nic-name",
-    "nic-bus",    "nic-link",    "long-keys", "provider-keys", "virtual-addresses",
+    "efa-direct", "efa",         "cuda",       "p2p",           "dmabuf",
+    "peermem",    "unsolicited", "fork",       "nic",           "nic-name",
+    "nic-bus",    "nic-link",    "long-keys",  "provider-keys", "virtual-addresses",
+    "gpu",        "gpu-export",  "gpu-access",
 };
 
 const char *efa_variable(const char *name)
@@ -104,4 +105,14 @@ bool efa_read_quirks(struct efa_quirks *quirks)
     if (efa_variable_is("FI_EFA_USE_UNSOLICITED_WRITE_RECV", false)) /* [efa_env.c] */
         quirks->lacks |= EFA_NO_UNSOLICITED;
     return sound;
+}
+
+void efa_suit_gpus(void)
+{
+    struct efa_quirks quirks;
+
+    efa_read_quirks(&quirks);
+    sim.profile.gpu_lacks |= (quirks.lacks & EFA_NO_GPU ? SIM_GPU_DRIVER : 0) |
+                             (quirks.lacks & EFA_NO_GPU_EXPORT ? SIM_GPU_EXPORT : 0) |
+                             (quirks.lacks & EFA_NO_GPU_ACCESS ? SIM_GPU_ACCESS : 0);
 }

@@ -20,6 +20,7 @@ static struct {
 static void start_rank(struct sim_rank *rank)
 {
     sim_suit_efa();
+    efa_suit_gpus();
     sim_setenv(rank->number, "HWLOC_FSROOT", tree.root);
 }
 
@@ -118,13 +119,16 @@ static ir_status start_libfabric(const char *providers, struct ir_cause *why)
     return IR_OK;
 }
 
-ir_status sim_use_shipped(const char *library, const char *providers,
+ir_status sim_use_shipped(const char *library, const char *providers, const char *cuda,
                           const struct sim_machine *machine, struct ir_cause *why)
 {
     const struct efa_device *devices;
     struct efa_quirks quirks;
     ir_status status = sim_read_library(library, why);
 
+    /* The library then gets this for libcuda.so.1. A build without CUDA has none, and asks for
+     * none. */
+    dlopen(cuda, RTLD_NOW | RTLD_NODELETE);
     if (!status)
         status = write_tree(machine, why);
     if (!status)

@@ -12,10 +12,11 @@
 /*
  * Every world that starts from now on, in this process or a child, runs `library` on that machine,
  * and must have the efa profile. A rank with N NICs has the machine's first N. sim_policy does
- * nothing there. `providers` is the directory of the provider's module. Call it before libfabric is
- * loaded. The machine's tree is removed when this process exits.
+ * nothing there. `providers` is the directory of the provider's module, and `cuda` the stand-in
+ * driver. Call it before libfabric is loaded. The machine's tree is removed when this process
+ * exits.
  */
-ir_status sim_use_shipped(const char *library, const char *providers,
+ir_status sim_use_shipped(const char *library, const char *providers, const char *cuda,
                           const struct sim_machine *machine, struct ir_cause *why);
 
 #endif

@@ -9,6 +9,9 @@
 
 extern const struct case_group *const case_groups[]; /* ends with NULL */
 
+/* A run on GPUs is not begun unless this passes. */
+extern const struct test_case gpu_is_usable;
+
 /* Large messages that keep coming, so that there is always something in flight. */
 extern const struct plan endless_stream;
 

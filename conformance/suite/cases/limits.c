@@ -68,7 +68,7 @@ static nccl_result send_too_much(size_t size, size_t room, int *reported)
     channel_close(channel);
     expect_poison(arena.base + length, arena.length - length, arena.poison,
                   "the bytes after a buffer that was too small");
-    memset(arena.base, arena.poison, length);
+    memory_fill(arena.base, arena.poison, length);
     arena_release(arena);
     return result;
 }

@@ -6,6 +6,7 @@
 #include "conformance/suite/harness/usage.h"
 
 #define LARGE (48 * KIB)
+#define ITS_OWN_KIND 0
 
 static void use_neighbours_after_releasing_the_first(size_t page, size_t size)
 {
@@ -100,7 +101,9 @@ static nccl_result try_register(struct channel *channel, struct arena arena, int
 {
     void *memory;
     nccl_result result =
-        proxy_register(rank_proxy(), channel->comm, arena.base, arena.length, kind, &memory);
+        kind == ITS_OWN_KIND
+            ? channel_try_register(channel, arena.base, arena.length, &memory)
+            : proxy_register(rank_proxy(), channel->comm, arena.base, arena.length, kind, &memory);
 
     if (result == NCCL_SUCCESS)
         channel_deregister(channel, memory);
@@ -130,8 +133,8 @@ static void pinning_limit_is_an_error_that_undoes_earlier_rails(void)
         for (size_t end = 0; end < 2; end++) {
             struct arena arena = arena_map(3 * MIB, channel_poison(ends[end]));
             struct sim_census before = sim_census(rank_id());
-            expect_refusal("regMr", try_register(ends[end], arena, NCCL_PTR_HOST),
-                           NCCL_SYSTEM_ERROR, "3145728", "limit");
+            expect_refusal("regMr", try_register(ends[end], arena, ITS_OWN_KIND), NCCL_SYSTEM_ERROR,
+                           "3145728", "limit");
             expect_nothing_more_pinned(before);
             arena_release(arena);
         }
@@ -150,7 +153,7 @@ static void limit_on_any_rail_or_refusal_on_all_undoes_the_registration(void)
             sim_fail(rank_id(), SIM_REGISTER, rail, 1, IR_EXHAUSTED);
         else
             sim_fail(rank_id(), SIM_REGISTER, 0, rail, IR_FABRIC);
-        expect_refusal("regMr", try_register(channel, arena, NCCL_PTR_HOST), NCCL_SYSTEM_ERROR,
+        expect_refusal("regMr", try_register(channel, arena, ITS_OWN_KIND), NCCL_SYSTEM_ERROR,
                        ANY_WORDS);
         expect_nothing_more_pinned(before);
     }
@@ -166,11 +169,11 @@ static void thousands_of_registrations_leak_nothing(void)
     /* The ports for data are opened on first use, and then stay. */
     connect_to_self(ends);
     for (size_t i = 0; i < IR_COUNT(ends); i++)
-        expect_success("regMr", try_register(ends[i], arena, NCCL_PTR_HOST));
+        expect_success("regMr", try_register(ends[i], arena, ITS_OWN_KIND));
     struct usage before = usage_now();
     for (size_t i = 0; i < 2500; i++) {
         struct arena part = {.base = arena.base + i, .length = LARGE - i};
-        expect_success("regMr", try_register(ends[i % 2], part, NCCL_PTR_HOST));
+        expect_success("regMr", try_register(ends[i % 2], part, ITS_OWN_KIND));
         expect_refusal("regMr of GPU memory", try_register(ends[i % 2], part, NCCL_PTR_CUDA),
                        NCCL_INVALID_ARGUMENT, ANY_WORDS);
     }
@@ -183,10 +186,10 @@ static const struct test_case cases[] = {
     CASE(registrations_may_share_pages, 2, ANY_PLUGIN),
     CASE(small_registrations_cover_their_bytes_on_any_page_size, 2, SIMULATED | UNSTARTED),
     CASE(pool_stays_registered_for_the_comms_that_remain, 2, ANY_PLUGIN),
-    CASE(memory_mapped_anew_is_registered_anew, 2, ANY_PLUGIN),
+    CASE(memory_mapped_anew_is_registered_anew, 2, ANY_PLUGIN | HOST),
     CASE(deregistering_idle_memory_leaves_transfers_alone, 2, ANY_PLUGIN),
     CASE(pinning_limit_is_an_error_that_undoes_earlier_rails, 1, SIMULATED | UNSTARTED, .rails = 4),
     CASE(limit_on_any_rail_or_refusal_on_all_undoes_the_registration, 2, SIMULATED, .rails = 4),
-    CASE(thousands_of_registrations_leak_nothing, 1, 0),
+    CASE(thousands_of_registrations_leak_nothing, 1, HOST),
 };
 CASE_GROUP(memory, cases);

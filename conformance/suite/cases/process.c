@@ -97,7 +97,8 @@ static void comm_outlives_the_thread_that_made_it(void)
 static _Noreturn void be_forked_worker(const struct flow *flow, const uint8_t *heap, size_t length)
 {
     expect_message(heap, length, length, "the heap in a forked child");
-    expect_poison(flow->pool.base, 1, flow->pool.poison, "a guard byte in a forked child");
+    if (!is_on_gpu(flow->pool.base))
+        expect_poison(flow->pool.base, 1, flow->pool.poison, "a guard byte in a forked child");
     exit(EXIT_SUCCESS);
 }
 

@@ -79,7 +79,7 @@ static void reopen_behind_the_back_of_a_request(enum ir_role role)
             channel_deregister(spokes.channels[spoke], spokes.memories[spoke]);
             channel_close(spokes.channels[spoke]);
         }
-    memset(spokes.pool.base, spokes.pool.poison, LARGE);
+    memory_fill(spokes.pool.base, spokes.pool.poison, LARGE);
     arena_release(spokes.pool);
 }
 

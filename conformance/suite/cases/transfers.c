@@ -126,8 +126,9 @@ static void test_takes_null_sizes(void)
             message_write(arena.base, size, size);
         expect_success("test",
                        request_finish(channel_post(channel, arena.base, size, memory), 0, NULL));
+        channel_flush(channel, arena.base, size, memory);
         expect_message(arena.base, size, size, "a message tested without sizes");
-        memset(arena.base, arena.poison, size);
+        memory_fill(arena.base, arena.poison, size);
     }
     channel_deregister(channel, memory);
     arena_release(arena);

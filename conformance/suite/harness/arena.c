@@ -40,7 +40,7 @@ void pages_unmap(void *base, size_t length)
     unmap_for(rank_id(), base, length);
 }
 
-struct arena arena_map(size_t length, enum poison poison)
+struct arena arena_on_host(size_t length, enum poison poison)
 {
     struct arena arena = {pages_map(NULL, length), length, poison, rank_id()};
 
@@ -48,6 +48,19 @@ struct arena arena_map(size_t length, enum poison poison)
     madvise(arena.base, length, MADV_HUGEPAGE);
     memset(arena.base, poison, length);
     return arena;
+}
+
+struct arena arena_on_gpu(int gpu, size_t length, enum poison poison)
+{
+    struct arena arena = {gpu_allocate(gpu, length), length, poison, rank_id()};
+
+    memory_fill(arena.base, poison, length);
+    return arena;
+}
+
+struct arena arena_map(size_t length, enum poison poison)
+{
+    return stage.target.gpu ? arena_on_gpu(0, length, poison) : arena_on_host(length, poison);
 }
 
 static void replace_in_quarantine(struct arena newcomer)
@@ -61,7 +74,10 @@ static void replace_in_quarantine(struct arena newcomer)
     if (!oldest.base)
         return;
     expect_poison(oldest.base, oldest.length, oldest.poison, "memory that had been deregistered");
-    unmap_for(oldest.owner, oldest.base, oldest.length);
+    if (is_on_gpu(oldest.base))
+        gpu_free(oldest.base);
+    else
+        unmap_for(oldest.owner, oldest.base, oldest.length);
 }
 
 void arena_release(struct arena arena)
@@ -77,11 +93,15 @@ void arenas_leave_quarantine(void)
 
 void expect_poison(const void *bytes, size_t length, enum poison poison, const char *what)
 {
-    const uint8_t *found = bytes;
+    struct loan loan =
+        memory_borrow(on_simulator() ? sim_gpu_landed(bytes) : bytes, length, READING);
+    const uint8_t *found = loan.bytes;
     size_t at = 0;
 
-    if (!length || (found[0] == poison && !memcmp(found, found + 1, length - 1)))
+    if (!length || (found[0] == poison && !memcmp(found, found + 1, length - 1))) {
+        memory_return(loan);
         return;
+    }
     while (at < length - 1 && found[at] == poison)
         at++;
     case_fail("the plugin wrote to %s: byte %zu of %zu is 0x%02x", what, at, length, found[at]);
@@ -105,29 +125,32 @@ static size_t make_chunk(uint64_t chunk[CHUNK_WORDS], uint64_t identity, size_t 
 
 void message_write(void *bytes, size_t length, uint64_t identity)
 {
+    struct loan loan = memory_borrow(bytes, length, WRITING);
     uint64_t chunk[CHUNK_WORDS];
 
     for (size_t offset = 0; offset < length;) {
         size_t part = make_chunk(chunk, identity, offset, length);
-        memcpy((uint8_t *)bytes + offset, chunk, part);
+        memcpy(loan.bytes + offset, chunk, part);
         offset += part;
     }
+    memory_return(loan);
 }
 
 static const char *diagnose(uint8_t found)
 {
     if (found == RECEIVE_POISON)
-        return "never arrived";
+        return stage.target.gpu ? "never arrived, or was not flushed" : "never arrived";
     return found == SEND_POISON ? "was read after the sender had let go of it" : "is wrong";
 }
 
 void expect_message(const void *bytes, size_t length, uint64_t identity, const char *what)
 {
+    struct loan loan = memory_borrow(bytes, length, READING);
     uint64_t chunk[CHUNK_WORDS] = {0};
     const uint8_t *wanted = (const uint8_t *)chunk;
 
     for (size_t offset = 0; offset < length;) {
-        const uint8_t *found = (const uint8_t *)bytes + offset;
+        const uint8_t *found = loan.bytes + offset;
         size_t part = make_chunk(chunk, identity, offset, length), at = 0;
         if (memcmp(found, wanted, part) != 0) {
             while (at < part - 1 && found[at] == wanted[at])
@@ -137,4 +160,5 @@ void expect_message(const void *bytes, size_t length, uint64_t identity, const c
         }
         offset += part;
     }
+    memory_return(loan);
 }

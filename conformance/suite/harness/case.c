@@ -62,6 +62,11 @@ void case_observe(const char *text)
     snprintf(stage.board->observed, sizeof(stage.board->observed), "%s", text);
 }
 
+void case_skip(const char *reason)
+{
+    end_case(VERDICT_SKIPPED, reason);
+}
+
 static const char *result_name(nccl_result result)
 {
     static const char *const names[] = {

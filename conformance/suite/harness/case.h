@@ -19,7 +19,9 @@ enum case_trait {
     UNSTARTED = 1 << 5,  /* loads and initialises the plugin itself */
     IMPATIENT = 1 << 6,  /* runs with SHORT_TIMEOUT as the peer timeout */
     DIRECTS = 1 << 7,    /* is called once, and stages other cases itself */
-    TUNED = 1 << 12,     /* needs sim_policy or sim_set_nics, which the shipped library ignores */
+    TUNED = 1 << 8,      /* needs sim_policy or sim_set_nics, which the shipped library ignores */
+    GPU = 1 << 9,        /* is about GPU memory, and runs only with that */
+    HOST = 1 << 10,      /* is about host memory, and runs only with that */
 };
 
 /* Every rank runs the same function, and branches on rank_id(). */
@@ -60,6 +62,8 @@ _Noreturn void case_not_offered(const char *reason);
 
 /* What a case saw, for the report to show should it pass. */
 void case_observe(const char *text);
+/* The machine lacks something that the case needs. */
+_Noreturn void case_skip(const char *reason);
 
 void expect_result_at(const char *file, int line, const char *call, nccl_result result,
                       nccl_result expected);

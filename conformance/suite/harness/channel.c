@@ -130,12 +130,18 @@ enum poison channel_poison(const struct channel *channel)
     return channel->sends ? SEND_POISON : RECEIVE_POISON;
 }
 
+nccl_result channel_try_register(struct channel *channel, void *base, size_t length, void **memory)
+{
+    if (is_on_gpu(base))
+        return proxy_register_gpu(rank_proxy(), gpu_runtime(), channel->comm, base, length, memory);
+    return proxy_register(rank_proxy(), channel->comm, base, length, NCCL_PTR_HOST, memory);
+}
+
 void *channel_register(struct channel *channel, void *base, size_t length)
 {
     void *memory;
 
-    expect_success(
-        "regMr", proxy_register(rank_proxy(), channel->comm, base, length, NCCL_PTR_HOST, &memory));
+    expect_success("regMr", channel_try_register(channel, base, length, &memory));
     return memory;
 }
 
@@ -176,6 +182,25 @@ nccl_result request_finish(void *request, int count, int *sizes)
     }
 }
 
+void *channel_begin_flush(struct channel *channel, void *data, size_t size, void *memory)
+{
+    const struct proxy_group group = {
+        .count = 1, .data = {data}, .rooms = {size}, .memories = {memory}};
+    void *request = NULL;
+
+    if (!channel->sends && size && is_on_gpu(data))
+        expect_success("iflush", proxy_iflush(rank_proxy(), channel->comm, &group, &request));
+    return request;
+}
+
+void channel_flush(struct channel *channel, void *data, size_t size, void *memory)
+{
+    void *request = channel_begin_flush(channel, data, size, memory);
+
+    if (request)
+        expect_success("test of a flush", request_finish(request, 0, NULL));
+}
+
 void channel_move(struct channel *channel, void *data, size_t size, void *memory)
 {
     uint64_t identity = channel->identity++;
@@ -185,7 +210,7 @@ void channel_move(struct channel *channel, void *data, size_t size, void *memory
         message_write(data, size, identity);
     expect_success("test", request_finish(channel_post(channel, data, size, memory), 1, &reported));
     expect((size_t)reported == size, "test reported %d bytes for a message of %zu", reported, size);
+    channel_flush(channel, data, size, memory);
     expect_message(data, size, identity, "a single message");
-    if (size)
-        memset(data, channel_poison(channel), size);
+    memory_fill(data, channel_poison(channel), size);
 }

@@ -39,6 +39,7 @@ void channel_close(struct channel *channel);
 void channel_abandon(struct channel *channel);
 
 enum poison channel_poison(const struct channel *channel);
+nccl_result channel_try_register(struct channel *channel, void *base, size_t length, void **memory);
 void *channel_register(struct channel *channel, void *base, size_t length);
 void channel_deregister(struct channel *channel, void *memory);
 
@@ -47,6 +48,9 @@ nccl_result channel_offer(struct channel *channel, void *data, size_t size, void
                           void **request);
 void *channel_post(struct channel *channel, void *data, size_t size, void *memory);
 nccl_result request_finish(void *request, int count, int *sizes);
+/* Of one buffer that was received. The first gives a request, or NULL if there is no need. */
+void *channel_begin_flush(struct channel *channel, void *data, size_t size, void *memory);
+void channel_flush(struct channel *channel, void *data, size_t size, void *memory);
 /* Moves one message, checks it and poisons the buffer again. */
 void channel_move(struct channel *channel, void *data, size_t size, void *memory);
 

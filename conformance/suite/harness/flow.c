@@ -23,6 +23,12 @@ static uint8_t *slot_data(const struct flow *flow, uint64_t slot)
     return flow->pool.base + slot % slot_count(flow) * flow->stride + GUARD;
 }
 
+/* Few fabrics can take LL receives into a GPU's memory. */
+static bool stays_on_host(const struct flow *flow)
+{
+    return flow->channel->sends ? flow->plan.from_host : flow->plan.to_host || flow->plan.optional;
+}
+
 struct flow *flow_start(struct channel *channel, const struct plan *plan)
 {
     struct flow *flow = calloc(1, sizeof(*flow));
@@ -34,7 +40,8 @@ struct flow *flow_start(struct channel *channel, const struct plan *plan)
     flow->room = plan_largest(plan);
     /* An odd stride gives the slots every alignment. */
     flow->stride = (GUARD + flow->room + GUARD) | 1;
-    flow->pool = arena_map(slot_count(flow) * flow->stride, channel_poison(channel));
+    flow->pool = (stays_on_host(flow) ? arena_on_host : arena_map)(slot_count(flow) * flow->stride,
+                                                                   channel_poison(channel));
     flow->memory = channel_register(channel, flow->pool.base, flow->pool.length);
     return flow;
 }
@@ -51,7 +58,7 @@ static void poison_open_slots(struct flow *flow)
     uint64_t end = flow->queue.posted * width + flow->staged;
 
     for (uint64_t slot = flow->queue.finished * width; slot < end; slot++)
-        memset(slot_data(flow, slot), flow->pool.poison, flow->room);
+        memory_fill(slot_data(flow, slot), flow->pool.poison, flow->room);
 }
 
 void flow_stop(struct flow *flow)
@@ -160,7 +167,7 @@ static void retire_slot(struct flow *flow, uint64_t slot, struct sent message, i
     expect_poison(data - GUARD, GUARD, flow->pool.poison, "the bytes before a buffer");
     expect_poison(data + used, flow->stride - GUARD - used, flow->pool.poison,
                   "the bytes after a message");
-    memset(data, flow->pool.poison, used);
+    memory_fill(data, flow->pool.poison, used);
 }
 
 static bool test_send(struct flow *flow)
@@ -175,17 +182,47 @@ static bool test_send(struct flow *flow)
     return done;
 }
 
+static void begin_flush(struct flow *flow, int count)
+{
+    struct proxy_group group = {.count = count};
+    size_t total = 0;
+
+    for (int place = 0; place < count; place++) {
+        group.data[place] =
+            slot_data(flow, flow->queue.finished * flow->plan.group + (uint64_t)place);
+        total += group.rooms[place] = (size_t)flow->sizes[place];
+        group.memories[place] = flow->memory;
+    }
+    if (total && is_on_gpu(flow->pool.base))
+        flow->result = proxy_iflush(rank_proxy(), flow->channel->comm, &group, &flow->flush);
+}
+
+static bool is_received_and_flushed(struct flow *flow, int count)
+{
+    void *receive = flow->queue.requests[flow->queue.finished % PROXY_QUEUE_MAX];
+    bool done;
+
+    if (flow->flush) {
+        flow->result = proxy_test(rank_proxy(), flow->flush, 0, &done, NULL);
+        flow->flush = done ? NULL : flow->flush;
+        return done;
+    }
+    flow->result = proxy_test(rank_proxy(), receive, count, &done, flow->sizes);
+    if (done)
+        begin_flush(flow, count);
+    return done && flow->result == NCCL_SUCCESS && !flow->flush;
+}
+
 static bool test_receive(struct flow *flow)
 {
     uint64_t index = flow->queue.finished;
     struct step step = plan_step(&flow->plan, flow->identity, index);
-    int sizes[NET_MAX_GROUP];
-    bool done;
+    bool done = is_received_and_flushed(flow, step.count);
 
-    flow->result = proxy_test_oldest(rank_proxy(), &flow->queue, step.count, &done, sizes);
+    flow->queue.finished += done;
     for (int place = 0; done && place < step.count; place++)
         retire_slot(flow, index * flow->plan.group + (uint64_t)place,
-                    (struct sent){step.sizes[place], step.identities[place]}, sizes[place]);
+                    (struct sent){step.sizes[place], step.identities[place]}, flow->sizes[place]);
     return done;
 }
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Carries out a plan on one end of a channel, as NCCL's progress thread would: slots of one
- * registered pool are used in turn, and only the oldest request is tested. As each is done its
- * size, its bytes and the guards round it are checked, and the slot is poisoned.
+ * registered pool are used in turn, and only the oldest request is tested. A receive into a GPU's
+ * memory is then flushed. As each is done its size, its bytes and the guards round it are checked,
+ * and the slot is poisoned.
  */
 #ifndef SUITE_HARNESS_FLOW_H
 #define SUITE_HARNESS_FLOW_H
@@ -21,12 +22,14 @@ struct flow {
     struct sent {
         size_t size;
         uint64_t identity;
-    } sent[PROXY_QUEUE_MAX]; /* what the sender has in each slot */
-    uint64_t steps;          /* how many are wholly posted */
-    int sends;               /* how many of the next step's are posted */
-    bool staged;             /* the next send is in its slot already */
-    bool credulous;          /* the wire is being tampered with, so only guards are checked */
-    nccl_result result;      /* after an error, no more calls are made */
+    } sent[PROXY_QUEUE_MAX];  /* what the sender has in each slot */
+    uint64_t steps;           /* how many are wholly posted */
+    int sends;                /* how many of the next step's are posted */
+    bool staged;              /* the next send is in its slot already */
+    bool credulous;           /* the wire is being tampered with, so only guards are checked */
+    void *flush;              /* of the oldest receive, which stays in the queue meanwhile */
+    int sizes[NET_MAX_GROUP]; /* that it reported */
+    nccl_result result;       /* after an error, no more calls are made */
 };
 
 struct flow *flow_start(struct channel *channel, const struct plan *plan);

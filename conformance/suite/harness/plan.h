@@ -18,13 +18,14 @@ enum {
 struct plan {
     size_t sizes[PLAN_SIZES_MAX]; /* of the messages, in turn */
     unsigned size_count;
-    unsigned receives; /* or ENDLESS [one for each size] */
-    unsigned group;    /* buffers in each receive [1] */
-    unsigned depth;    /* receives in flight; the sender keeps `group` times as many [8] */
-    const int *tags;   /* one for each place in a group [1, 2, 3 and so on] */
-    bool varied;       /* sizes are drawn at random, and groups have any size up to `group` */
-    bool exact;        /* each buffer just fits its message, rather than the largest one */
-    bool optional;     /* single receives are marked as NCCL marks LL and LL128 ones */
+    unsigned receives;       /* or ENDLESS [one for each size] */
+    unsigned group;          /* buffers in each receive [1] */
+    unsigned depth;          /* receives in flight; the sender keeps `group` times as many [8] */
+    const int *tags;         /* one for each place in a group [1, 2, 3 and so on] */
+    bool varied;             /* sizes are drawn at random, and groups have any size up to `group` */
+    bool exact;              /* each buffer just fits its message, rather than the largest one */
+    bool optional;           /* single receives are marked as NCCL marks LL and LL128 ones */
+    bool from_host, to_host; /* that side's buffers are the host's even in a run on GPUs */
 };
 
 /* One receive and the sends that fill it. */

@@ -26,6 +26,7 @@ struct target {
     bool foreign;
     bool one_process;
     bool verbose;
+    bool gpu; /* buffers are a GPU's, unless a case asks for the host's */
     int version;
     uint64_t seed;
     uint64_t patience; /* of each wait in real time, in nanoseconds */

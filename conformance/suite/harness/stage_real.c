@@ -65,6 +65,7 @@ static void start_process(struct rank *rank)
     this_rank = rank;
     rank_main();
     arenas_leave_quarantine();
+    gpu_finish();
     exit(EXIT_SUCCESS);
 }
 
@@ -136,6 +137,7 @@ static void perform_in_fibers(void)
 {
     fibers_run(rest_until);
     arenas_leave_quarantine();
+    gpu_finish();
 }
 
 static void pause_fiber_or_thread(uint64_t nanoseconds)

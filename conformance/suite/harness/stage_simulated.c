@@ -41,6 +41,7 @@ static void perform(void)
         sim_setenv(id, "IRONRAIL_RAILS", rails);
     fibers_run(advance_and_enter);
     arenas_leave_quarantine();
+    gpu_finish();
     sim_stop();
     expect_no_violation();
 }

@@ -15,10 +15,12 @@ static const char *const verdict_words[] = {
 /* Tells apart the runs of one case. */
 static void describe_variant(const struct target *target, char *text, size_t room)
 {
+    const char *memory = target->gpu ? " GPU" : "";
+
     if (target->profile)
-        snprintf(text, room, "v%d seed %" PRIu64, target->version, target->seed);
+        snprintf(text, room, "v%d seed %" PRIu64 "%s", target->version, target->seed, memory);
     else if (target->version != NET_ANY_VERSION)
-        snprintf(text, room, "v%d", target->version);
+        snprintf(text, room, "v%d%s", target->version, memory);
     else
         snprintf(text, room, "any version");
 }

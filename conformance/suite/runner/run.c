@@ -20,7 +20,7 @@
 
 enum {
     NAME_BYTES = 128,
-    CASES_MAX = 256,
+    CASES_MAX = 512,
 };
 
 struct selection {
@@ -58,6 +58,8 @@ static bool belongs_to(const struct target *target, const struct test_case *test
     if (target->foreign ? !(test->traits & ANY_PLUGIN) : too_old)
         return false;
     if (target->machine && test->traits & TUNED)
+        return false;
+    if (test->traits & (target->gpu ? HOST : GPU))
         return false;
     if (target->profile)
         return !(test->traits & REAL);
@@ -198,12 +200,28 @@ static void preload_libfabric(const char *library)
     warnings_forget();
 }
 
+/* If not, every case would fail for the same reason. */
+static bool takes_gpu_memory(const struct run *run, unsigned versions, struct report *report)
+{
+    struct target target = run->target;
+
+    target.version = 31 - __builtin_clz(versions);
+    struct outcome outcome =
+        trial_run(&target, &gpu_is_usable, run->limit > 0 ? run->limit : OWN_LIMIT);
+    if (outcome.verdict != VERDICT_PASSED)
+        report_add(report, &target, "library/takes_gpu_memory", &outcome);
+    return outcome.verdict == VERDICT_PASSED;
+}
+
 void run_cases(const struct run *run, struct report *report)
 {
     struct progress progress = {.started = real_now()};
     unsigned versions = choose_versions(run, report);
 
-    if (versions && run->target.library && !run->target.foreign)
+    if (versions && run->target.gpu && !takes_gpu_memory(run, versions, report))
+        return;
+    /* CUDA does not work in a child of a process that has started it. */
+    if (versions && run->target.library && !run->target.foreign && !run->target.gpu)
         preload_libfabric(run->target.library);
     walk(run, versions, &progress, NULL);
     walk(run, versions, &progress, report);

@@ -93,6 +93,10 @@ static ir_status register_extent(struct ofi_port *port, const struct ir_extent *
                                     by_address(port, extent, access_of(port), &region->mr), why);
     if (status && refusal)
         ir_cause_prefix(why, "as a dmabuf: %s; then", fabric->library.strerror(-refusal));
+    else if (refusal)
+        ir_cause_set(why, "as a dmabuf: %s", fabric->library.strerror(-refusal));
+    else if (!status && extent->has_dmabuf)
+        ir_cause_set(why, "libfabric takes no dmabuf before 1.20");
     return status;
 }
 

@@ -56,7 +56,7 @@ static void observe(const struct sim_event *event)
     trace_event(event);
     if (job.witness->observer)
         job.witness->observer(event);
-    rank->has_opened_port |= event->kind == SIM_OPENED;
+    rank->has_opened_port |= event->kind == SIM_OPENED && event->role == IR_CONTROL;
     if (event->kind == SIM_PLACED) {
         const struct end *receiver = buffers_expect_posted(event);
         if (receiver)

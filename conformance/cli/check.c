@@ -8,6 +8,7 @@
 
 #include "conformance/cli/cli.h"
 #include "conformance/suite/runner/run.h"
+#include "simfabric/shipped/shipped.h"
 #include "simfabric/sim.h"
 
 static const char usage[] =
@@ -136,6 +137,16 @@ static bool take_option(int option, const char *text, struct options *options)
     }
 }
 
+static bool use_machine(struct target *target)
+{
+    const struct sim_machine *machine = cli_use_machine(target->machine);
+
+    if (machine)
+        target->unmet = TUNED | (sim_nics_keep_lines_whole() ? 0 : WHOLE_LINES) |
+                        (machine->nics > machine->gpus ? LONE_NICS : 0);
+    return machine;
+}
+
 static bool parse_options(int argc, char **argv, struct options *options)
 {
     struct target *target = &options->run.target;
@@ -153,6 +164,8 @@ static bool parse_options(int argc, char **argv, struct options *options)
         cli_error("--plugin and --sim do not go together: only this plugin runs on the simulator");
     else if (target->foreign && !target->library[0])
         cli_error("--plugin needs the name of a library");
+    else if (target->machine && !use_machine(target))
+        return false;
     else if (run_is_empty(&options->run))
         cli_error("--only '%s' matches no case of this run; --list names them", options->run.only);
     else
@@ -189,8 +202,6 @@ int cli_check(int argc, char **argv)
     }
     if (options.list)
         return list_cases(&options);
-    if (target->machine && !cli_use_machine(target->machine))
-        return CLI_USAGE;
     if (!target->foreign && !target->profile)
         target->library = cli_sibling(CLI_OWN_PLUGIN);
 

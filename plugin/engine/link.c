@@ -62,6 +62,7 @@ ir_status ir_link_create(struct ir_device *device, uint64_t peer_token, unsigned
     link->lane_count = lanes;
     link->schedule.load = (struct ir_lane_load *)&link->lanes[lanes];
     link->schedule.memory = device->policy->rate_memory;
+    link->schedule.tiny_bytes = device->policy->small_bytes;
     ir_lanes_init(link);
     ir_channel_init(&link->channel, device->policy->first_count);
     TAILQ_INIT(&link->comms);

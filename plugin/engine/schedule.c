@@ -84,10 +84,12 @@ void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting 
 {
     struct ir_lane_load *load = &schedule->load[posting->lane];
 
+    load->queued -= posting->bytes;
+    if (posting->backlog <= schedule->tiny_bytes)
+        return;
     load->paces[load->next_pace++ % IR_PACE_SAMPLES] =
         (double)(now - posting->time) / (double)posting->backlog;
     load->measured = now;
-    load->queued -= posting->bytes;
 }
 
 void ir_schedule_rejoined(struct ir_schedule *schedule, unsigned lane)

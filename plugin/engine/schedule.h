@@ -42,7 +42,8 @@ struct ir_posting {
 };
 
 struct ir_schedule {
-    uint64_t memory; /* how long the rate of an unused lane is believed */
+    uint64_t memory;   /* how long the rate of an unused lane is believed */
+    size_t tiny_bytes; /* the time of so few is all latency, and says nothing of a rate */
     uint64_t most_carried;
     struct ir_lane_load *load; /* one for each lane; they start zeroed */
 };

@@ -142,3 +142,10 @@ ir_status sim_use_shipped(const char *library, const char *providers, const char
     sim_host = &host;
     return IR_OK;
 }
+
+bool sim_nics_keep_lines_whole(void)
+{
+    const struct efa_device *devices;
+
+    return efa_list_devices(&devices) && devices->whole_lines;
+}

@@ -19,4 +19,7 @@
 ir_status sim_use_shipped(const char *library, const char *providers, const char *cuda,
                           const struct sim_machine *machine, struct ir_cause *why);
 
+/* Of that machine. */
+bool sim_nics_keep_lines_whole(void);
+
 #endif

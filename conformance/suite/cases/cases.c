@@ -51,6 +51,11 @@ unsigned need_groups(void)
     return most < NET_MAX_GROUP ? (unsigned)most : NET_MAX_GROUP;
 }
 
+void warm_up(struct channel *channel)
+{
+    carry(channel, &(struct plan){SIZES(MIB)});
+}
+
 struct flow *flow_open_and_fill(const struct plan *plan)
 {
     struct flow *flow = flow_open(SENDER, RECEIVER, plan);

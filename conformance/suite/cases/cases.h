@@ -21,6 +21,10 @@ unsigned need_groups(void);
 /* Opens a flow from SENDER whose receives are all posted before its first send. */
 struct flow *flow_open_and_fill(const struct plan *plan);
 
+/* Carries one large message, so that the device has made whatever it makes at first use and keeps.
+ */
+void warm_up(struct channel *channel);
+
 /* Both ends of a connection from this rank to itself: the sending one, then the receiving one. */
 void connect_to_self(struct channel *ends[2]);
 

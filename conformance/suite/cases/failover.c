@@ -152,7 +152,7 @@ static void fourth_of_four_rails_is_an_error_at_both_ends(void)
     uint64_t cut = rank_now();
     nccl_result result = flow_try_finish(flow);
     expect_within_timeout(cut);
-    expect_refusal("a request", result, NCCL_REMOTE_ERROR, "peer rank", "sim0, sim1, sim2, sim3",
+    expect_refusal("a request", result, NCCL_REMOTE_ERROR, "peer rank", nic_names(4),
                    "not answered on any rail");
     trickle_close(flow);
 }
@@ -183,8 +183,10 @@ static void nic_that_refuses_memory_is_left_out_and_tried_again(void)
 {
     struct channel *first = channel_open(SENDER, RECEIVER);
 
+    warm_up(first);
+    struct channel *second = channel_open(SENDER, RECEIVER);
     sim_fail(rank_id(), SIM_REGISTER, 0, 1, IR_FABRIC);
-    struct flow *flow = trickle_open();
+    struct flow *flow = flow_start(second, &trickle_plan);
     expect(warnings_containing("cannot register") == 1, "the refusal drew no warning");
     trickle(flow, 4 * IR_SECOND);
     expect_even_shares(flow, 0x3);
@@ -209,9 +211,10 @@ static void idle_receiver_with_a_dead_rail_is_no_error(void)
 
 static void nics_that_take_memory_are_paired_crosswise(void)
 {
-    sim_refuse_memory(rank_id(), rank_id(), true);
-    struct flow *flow = trickle_open();
+    struct channel *channel = channel_open(SENDER, RECEIVER);
 
+    sim_refuse_memory(rank_id(), rank_id(), true);
+    struct flow *flow = flow_start(channel, &trickle_plan);
     uint64_t stall = trickle(flow, 4 * SHORT_TIMEOUT);
     expect(stall <= 2 * QUICK, "it cost a stall of %zu ms", (size_t)(stall / IR_MS));
     sim_refuse_memory(rank_id(), rank_id(), false);
@@ -225,9 +228,9 @@ static const struct test_case cases[] = {
     CASE(fused_device_fails_over, 2, SIMULATED | UNSTARTED, .since = 9, .rails = 2),
     CASE(survivors_are_paired_crosswise, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
     CASE(idle_rails_are_paired_though_other_lanes_work, 2, SIMULATED | LONG, .rails = 4),
-    CASE(counters_wrap_while_a_rail_fails, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
+    CASE(counters_wrap_while_a_rail_fails, 2, SIMULATED | UNSTARTED | LONG | TUNED, .rails = 2),
     CASE(three_of_four_rails_fail_at_each_event_with_every_slot_busy, 2,
-         SIMULATED | UNSTARTED | LONG, .rails = 4),
+         SIMULATED | UNSTARTED | LONG | TUNED, .rails = 4),
     CASE(fourth_of_four_rails_is_an_error_at_both_ends, 2, SIMULATED | IMPATIENT | LONG,
          .rails = 4),
     CASE(small_messages_leave_a_rail_that_loses_large_packets, 2, SIMULATED | LONG, .rails = 2),

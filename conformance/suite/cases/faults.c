@@ -26,7 +26,8 @@ static void last_nic_cut_is_an_error_at_both_ends(void)
     uint64_t cut = rank_now();
     nccl_result result = flow_try_finish(flow);
     expect_within_timeout(cut);
-    expect_refusal("a request", result, NCCL_REMOTE_ERROR, "peer", "sim0", "IRONRAIL_PEER_TIMEOUT");
+    expect_refusal("a request", result, NCCL_REMOTE_ERROR, "peer", sim_nic_name(0).text,
+                   "IRONRAIL_PEER_TIMEOUT");
     flow_close(flow);
     rank_barrier();
     sim_cut_nic(SENDER, 0, false);
@@ -115,7 +116,10 @@ static void wear_ports_in_mid_stream(unsigned rank, enum ir_role role, enum ir_p
 
 static void worn_data_ports_are_replaced_in_mid_stream(void)
 {
-    for (enum ir_port_health health = IR_PORT_SPENT; health <= IR_PORT_BROKEN; health++) {
+    /* An EFA endpoint can break, but nothing wears it out. */
+    enum ir_port_health first = stage.target.machine ? IR_PORT_BROKEN : IR_PORT_SPENT;
+
+    for (enum ir_port_health health = first; health <= IR_PORT_BROKEN; health++) {
         wear_ports_in_mid_stream(RECEIVER, IR_IN, health);
         wear_ports_in_mid_stream(SENDER, IR_OUT, health);
     }

@@ -66,7 +66,7 @@ static void expect_loss_reported(struct channel *channel, nccl_result result, ui
     }
     expect(rank_now() - start <= SHORT_TIMEOUT + SHORT_TIMEOUT / 10, "the error came late");
     expect_refusal("a call", result, NCCL_REMOTE_ERROR, victim ? "peer rank1" : "peer rank0",
-                   "sim0, sim1");
+                   nic_names(2));
 }
 
 /* Returns whether the handshake lasted until the event. */
@@ -169,7 +169,7 @@ static void rail_whose_ports_will_not_open_joins_later(void)
 
     sim_fail(rank_id(), SIM_OPEN_PORT, 0, 1, IR_FABRIC);
     struct flow *flow = flow_start(channel, &trickle_plan);
-    trickle(flow, 4 * IR_SECOND);
+    trickle(flow, 8 * IR_SECOND); /* for it to make up what it has missed */
     expect_even_shares(flow, 0x3);
     trickle_close(flow);
 }

@@ -131,6 +131,7 @@ static void run_steps(struct single *end)
 static void start_with_fabric(bool promises_whole_lines, size_t mtu)
 {
     sim_profile()->caps.whole_lines = promises_whole_lines;
+    rank_setenv("SIM_EFA_REFUSES", promises_whole_lines ? "" : "write-128");
     sim_profile()->caps.split_bytes = 2 * KIB;
     sim_profile()->mtu = mtu;
     sim_policy(rank_id())->stripe_bytes = 8 * KIB;
@@ -205,10 +206,12 @@ static void gpu_receive_is_refused_where_lines_tear(void)
 #define STAGED (SIMULATED | UNSTARTED | LONG)
 
 static const struct test_case cases[] = {
-    CASE(flags_follow_their_data_where_lines_stay_whole, 2, STAGED, .since = 9, .rails = 2),
+    CASE(flags_follow_their_data_where_lines_stay_whole, 2, STAGED | WHOLE_LINES, .since = 9,
+         .rails = 2),
     CASE(flags_follow_their_data_on_the_host_where_lines_tear, 2, STAGED | HOST, .since = 9,
          .rails = 2),
-    CASE(kernel_notices_a_fabric_that_breaks_its_promise, 2, STAGED, .since = 9, .rails = 2),
+    CASE(kernel_notices_a_fabric_that_breaks_its_promise, 2, STAGED | WHOLE_LINES, .since = 9,
+         .rails = 2),
     CASE(gpu_receive_is_refused_where_lines_tear, 2, GPU | SIMULATED | UNSTARTED, .since = 9),
 };
 CASE_GROUP(gpu_lines, cases);

@@ -206,7 +206,7 @@ static void peers_that_differ_on_whole_lines_draw_a_warning(void)
 }
 
 static const struct test_case cases[] = {
-    CASE(peers_that_differ_on_whole_lines_draw_a_warning, 2, SIMULATED | UNSTARTED),
+    CASE(peers_that_differ_on_whole_lines_draw_a_warning, 2, SIMULATED | UNSTARTED | TUNED),
     CASE(try_again_costs_no_resources, 2, SIMULATED | UNSTARTED, .rails = 1),
     CASE(connect_can_be_retried_after_a_failed_insert, 2, SIMULATED),
     CASE(port_that_will_not_open_is_a_clean_error, 1, SIMULATED | UNSTARTED),
@@ -214,7 +214,7 @@ static const struct test_case cases[] = {
     CASE(garbled_handle_fails_or_reaches_its_listener, 2, SIMULATED | IMPATIENT | LONG),
     CASE(closed_listener_refuses_without_a_timeout, 2, UNSTARTED),
     CASE(handle_serves_one_connection, 2, 0),
-    CASE(another_wire_version_fails_on_both_sides, 2, SIMULATED | UNSTARTED),
-    CASE(peers_may_differ_in_their_tuning, 2, SIMULATED | UNSTARTED),
+    CASE(another_wire_version_fails_on_both_sides, 2, SIMULATED | UNSTARTED | TUNED),
+    CASE(peers_may_differ_in_their_tuning, 2, SIMULATED | UNSTARTED | TUNED),
 };
 CASE_GROUP(handshake, cases);

@@ -126,10 +126,12 @@ static void pinning_limit_is_an_error_that_undoes_earlier_rails(void)
 
     for (size_t i = 0; i < IR_COUNT(limits); i++) {
         rank_unload();
-        sim_profile()->pin_limit = limits[i];
+        sim_profile()->pin_limit = 0;
         sim_profile()->page_bytes = 4 * KIB;
         rank_start();
         connect_to_self(ends);
+        carry_on_all(ends, 2, &(struct plan){SIZES(MIB)});
+        sim_profile()->pin_limit = sim_census(rank_id()).pinned_bytes + limits[i];
         for (size_t end = 0; end < 2; end++) {
             struct arena arena = arena_map(3 * MIB, channel_poison(ends[end]));
             struct sim_census before = sim_census(rank_id());
@@ -146,8 +148,9 @@ static void limit_on_any_rail_or_refusal_on_all_undoes_the_registration(void)
 {
     struct channel *channel = channel_open(SENDER, RECEIVER);
     struct arena arena = arena_map(LARGE, channel_poison(channel));
-    struct sim_census before = sim_census(rank_id());
 
+    warm_up(channel);
+    struct sim_census before = sim_census(rank_id());
     for (uint32_t rail = 0; rail <= stage.test->rails; rail++) {
         if (rail < stage.test->rails)
             sim_fail(rank_id(), SIM_REGISTER, rail, 1, IR_EXHAUSTED);

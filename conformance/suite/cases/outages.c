@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "plugin/base/text.h"
+
 #define TRICKLE_GAP IR_MS
 
 void play(const char *format, ...)
@@ -91,6 +93,16 @@ void expect_even_shares(struct flow *flow, unsigned rails)
         expect(total > MIB && share >= 0.8, "rail %u carried %.2f of an even share of %zu KiB",
                (unsigned)rail, share, (size_t)total / KIB);
     }
+}
+
+const char *nic_names(unsigned count)
+{
+    static char names[IR_MAX_RAILS * (IR_NAME_MAX + 2)];
+
+    *names = '\0';
+    for (unsigned nic = 0; nic < count; nic++)
+        ir_append(names, sizeof(names), "%s%s", nic ? ", " : "", sim_nic_name(nic).text);
+    return names;
 }
 
 unsigned rail_warnings(const char *change, unsigned rail)

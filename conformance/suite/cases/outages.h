@@ -24,5 +24,7 @@ void expect_even_shares(struct flow *flow, unsigned rails);
 /* How many warnings this rank has given of a change to its rail's lane with the peer's same rail.
  */
 unsigned rail_warnings(const char *change, unsigned rail);
+/* The first so many, as a warning lists them. */
+const char *nic_names(unsigned count);
 
 #endif

@@ -196,7 +196,7 @@ static void spare_port_goes_once_the_old_connection_recovers(void)
 static const struct test_case cases[] = {
     CASE(rail_returns_to_its_full_share_after_any_outage, 2, SIMULATED | UNSTARTED | LONG,
          .rails = 2),
-    CASE(rail_returns_though_the_ends_noticed_far_apart, 2, SIMULATED | UNSTARTED | LONG,
+    CASE(rail_returns_though_the_ends_noticed_far_apart, 2, SIMULATED | UNSTARTED | LONG | TUNED,
          .rails = 2),
     CASE(rail_returns_with_a_new_address_and_old_writes_have_no_effect, 2, SIMULATED | LONG,
          .rails = 2),

@@ -209,8 +209,8 @@ static const struct test_case cases[] = {
     CASE(values_work_as_people_type_them, 1, UNSTARTED),
     CASE(unknown_name_draws_a_warning, 1, UNSTARTED),
     CASE(timeout_means_what_was_typed, 2, SIMULATED | UNSTARTED | LONG),
-    CASE(only_the_best_kind_of_nic_is_used, 2, SIMULATED | UNSTARTED, .rails = 1),
-    CASE(loopback_alone_still_works, 2, SIMULATED | UNSTARTED, .rails = 1),
-    CASE(nic_lists_follow_nccl_syntax, 1, SIMULATED | UNSTARTED, .rails = 1),
+    CASE(only_the_best_kind_of_nic_is_used, 2, SIMULATED | UNSTARTED | TUNED, .rails = 1),
+    CASE(loopback_alone_still_works, 2, SIMULATED | UNSTARTED | TUNED, .rails = 1),
+    CASE(nic_lists_follow_nccl_syntax, 1, SIMULATED | UNSTARTED | TUNED, .rails = 1),
 };
 CASE_GROUP(settings, cases);

@@ -40,13 +40,16 @@ static void slow_rail_is_no_failed_rail(void)
     trickle_close(flow);
 }
 
-/* A new connection takes several round trips, so the old one must not be given up for it. */
+/*
+ * A new connection takes several round trips, so the old one must not be given up for it. EFA holds
+ * each packet for a round trip, and at more than a second, probes fill a peer's share of the port.
+ */
 static void round_trip_of_seconds_is_no_dead_peer(void)
 {
     struct flow *flow = trickle_open();
 
     trickle(flow, 100 * IR_MS);
-    play("rank 0 delay 700ms");
+    play("rank 0 delay %s", stage.target.machine ? "400ms" : "700ms");
     uint64_t stall = trickle(flow, 60 * IR_SECOND);
     expect(stall < 15 * IR_SECOND, "nothing came for %zu ms", (size_t)(stall / IR_MS));
     play("%s", "");

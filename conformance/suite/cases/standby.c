@@ -85,9 +85,11 @@ static void standby_pairs_with_the_peer_s_own_nic(void)
     trickle_close(flow);
 }
 
+#define STAGED (SIMULATED | UNSTARTED | LONG | LONE_NICS)
+
 static const struct test_case cases[] = {
-    CASE(standby_carries_data_only_during_an_outage, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
-    CASE(dead_standby_costs_no_stall, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
-    CASE(standby_pairs_with_the_peer_s_own_nic, 2, SIMULATED | UNSTARTED | LONG, .rails = 2),
+    CASE(standby_carries_data_only_during_an_outage, 2, STAGED, .rails = 2),
+    CASE(dead_standby_costs_no_stall, 2, STAGED, .rails = 2),
+    CASE(standby_pairs_with_the_peer_s_own_nic, 2, STAGED, .rails = 2),
 };
 CASE_GROUP(standby, cases);

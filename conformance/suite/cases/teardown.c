@@ -169,8 +169,9 @@ static void close_reclaims_forgotten_registrations(void)
 {
     struct channel *channel = channel_open(SENDER, RECEIVER);
     struct arena arena = arena_map(64 * KIB, channel_poison(channel));
-    size_t regions = sim_census(rank_id()).regions;
 
+    warm_up(channel);
+    size_t regions = sim_census(rank_id()).regions;
     channel_move(channel, arena.base, arena.length,
                  channel_register(channel, arena.base, arena.length));
     channel_close(channel);
@@ -280,7 +281,7 @@ static void late_packets_of_a_closed_comm_leave_its_successor_alone(void)
 static const struct test_case cases[] = {
     CASE(null_comms_and_memory_handles_are_ignored, 2, ANY_PLUGIN),
     CASE(either_end_may_close_as_soon_as_it_is_done, 2, ANY_PLUGIN),
-    CASE(sends_that_are_done_outlive_their_comm, 2, 0),
+    CASE(sends_that_are_done_outlive_their_comm, 2, HOST),
     CASE(abort_with_requests_outstanding, 2, ANY_PLUGIN),
     CASE(abort_of_a_receiver_spares_other_comms, 2, 0),
     CASE(abort_of_a_sender_spares_other_comms, 2, 0),

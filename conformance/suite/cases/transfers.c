@@ -261,7 +261,8 @@ static const struct test_case cases[] = {
     CASE(receives_marked_optional_are_whole_when_done, 2, 0, .since = 9),
     CASE(flush_of_host_memory_changes_nothing, 2, 0),
     CASE(empty_message_needs_no_matching_memory_handle, 2, 0),
-    CASE(small_messages_match_across_any_number_of_large_ones, 2, SIMULATED | UNSTARTED | LONG),
-    CASE(counters_wrap_unnoticed, 2, SIMULATED | UNSTARTED),
+    CASE(small_messages_match_across_any_number_of_large_ones, 2,
+         SIMULATED | UNSTARTED | LONG | TUNED),
+    CASE(counters_wrap_unnoticed, 2, SIMULATED | UNSTARTED | TUNED),
 };
 CASE_GROUP(transfers, cases);

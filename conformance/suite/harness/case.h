@@ -19,9 +19,13 @@ enum case_trait {
     UNSTARTED = 1 << 5,  /* loads and initialises the plugin itself */
     IMPATIENT = 1 << 6,  /* runs with SHORT_TIMEOUT as the peer timeout */
     DIRECTS = 1 << 7,    /* is called once, and stages other cases itself */
-    TUNED = 1 << 8,      /* needs sim_policy or sim_set_nics, which the shipped library ignores */
-    GPU = 1 << 9,        /* is about GPU memory, and runs only with that */
-    HOST = 1 << 10,      /* is about host memory, and runs only with that */
+    GPU = 1 << 8,        /* is about GPU memory, and runs only with that */
+    HOST = 1 << 9,       /* is about host memory, and runs only with that */
+
+    /* What the simulator can always be made to do, and a fake machine may not. */
+    TUNED = 1 << 10,       /* sets the engine's policy, or the seam's NICs or limits */
+    WHOLE_LINES = 1 << 11, /* needs NICs that promise not to tear a line */
+    LONE_NICS = 1 << 12,   /* needs devices of one NIC */
 };
 
 /* Every rank runs the same function, and branches on rank_id(). */

@@ -326,7 +326,7 @@ void carry(struct channel *channel, const struct plan *plan)
     flow_stop(flow);
 }
 
-void carry_on_all_and_close(struct channel *const *channels, size_t count, const struct plan *plan)
+void carry_on_all(struct channel *const *channels, size_t count, const struct plan *plan)
 {
     struct flow *flows[FLOWS_AT_ONCE] = {0};
 
@@ -335,7 +335,14 @@ void carry_on_all_and_close(struct channel *const *channels, size_t count, const
         flows[i] = flow_start(channels[i], plan);
     flows_finish(flows, count);
     for (size_t i = 0; i < count; i++)
-        flow_close(flows[i]);
+        flow_stop(flows[i]);
+}
+
+void carry_on_all_and_close(struct channel *const *channels, size_t count, const struct plan *plan)
+{
+    carry_on_all(channels, count, plan);
+    for (size_t i = 0; i < count; i++)
+        channel_close(channels[i]);
 }
 
 void connect_and_carry(const struct plan *plan)

@@ -55,6 +55,7 @@ void flows_finish(struct flow *const *flows, size_t count);
 
 /* A whole plan: on an open channel; on all of several at once; on a new one from SENDER. */
 void carry(struct channel *channel, const struct plan *plan);
+void carry_on_all(struct channel *const *channels, size_t count, const struct plan *plan);
 void carry_on_all_and_close(struct channel *const *channels, size_t count, const struct plan *plan);
 void connect_and_carry(const struct plan *plan);
 

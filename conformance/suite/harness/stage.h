@@ -23,6 +23,7 @@ struct target {
     const char *library; /* or NULL, on the simulator */
     const char *profile; /* of the simulator, or NULL */
     const char *machine; /* on which the simulator runs the shipped library, or NULL */
+    unsigned unmet;      /* traits of cases that this machine cannot stage */
     bool foreign;
     bool one_process;
     bool verbose;

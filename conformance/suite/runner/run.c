@@ -57,7 +57,7 @@ static bool belongs_to(const struct target *target, const struct test_case *test
 
     if (target->foreign ? !(test->traits & ANY_PLUGIN) : too_old)
         return false;
-    if (target->machine && test->traits & TUNED)
+    if (test->traits & target->unmet)
         return false;
     if (test->traits & (target->gpu ? HOST : GPU))
         return false;

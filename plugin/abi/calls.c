@@ -198,7 +198,8 @@ static ir_status check_kind(int kind, struct ir_cause *why)
         return ir_fail(why, IR_INVALID, "%d is no kind of memory: 1 is the host's and 2 a GPU's",
                        kind);
     if (!(process->pointer_kinds & kind))
-        return ir_fail(why, IR_INVALID, "only host memory can be registered: %s",
+        return ir_fail(why, IR_INVALID,
+                       "GPUDirect is off, so only host memory can be registered: %s",
                        process->no_gpu_direct.text);
     return IR_OK;
 }

@@ -41,8 +41,10 @@ static void fused_device_fails_over(void)
     trickle_close(flow);
 }
 
+/* A flush that meets the fault holds back the next grant, so the two ends find out in turn. */
 static void survivors_are_paired_crosswise(void)
 {
+    const uint64_t allowed = (stage.target.gpu ? 3 : 2) * QUICK;
     const char *const scripts[] = {"rank 0 rail 0 drop; rank 1 rail 1 drop",
                                    "rank 0 rail 0 down; at 200ms rank 1 rail 1 down"};
 
@@ -52,7 +54,7 @@ static void survivors_are_paired_crosswise(void)
         trickle(flow, 100 * IR_MS);
         play("%s", scripts[i]);
         uint64_t stall = trickle(flow, IR_SECOND);
-        expect(stall <= 2 * QUICK, "'%s' cost a stall of %zu ms", scripts[i],
+        expect(stall <= allowed, "'%s' cost a stall of %zu ms", scripts[i],
                (size_t)(stall / IR_MS));
         play("%s", "");
         trickle(flow, 3 * IR_SECOND);
@@ -185,8 +187,9 @@ static void nic_that_refuses_memory_is_left_out_and_tried_again(void)
 
     warm_up(first);
     struct channel *second = channel_open(SENDER, RECEIVER);
-    sim_fail(rank_id(), SIM_REGISTER, 0, 1, IR_FABRIC);
+    sim_refuse_memory(rank_id(), 0, true);
     struct flow *flow = flow_start(second, &trickle_plan);
+    sim_refuse_memory(rank_id(), 0, false);
     expect(warnings_containing("cannot register") == 1, "the refusal drew no warning");
     trickle(flow, 4 * IR_SECOND);
     expect_even_shares(flow, 0x3);

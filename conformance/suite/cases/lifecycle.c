@@ -104,7 +104,7 @@ static void finalize_reclaims_half_made_connections(void)
 
     cycle_with_abandoned_handshakes(10, &dice);
     struct usage before = usage_now();
-    cycle_with_abandoned_handshakes(on_simulator() ? 10000 : 50, &dice);
+    cycle_with_abandoned_handshakes(on_simulator() && !stage.target.machine ? 10000 : 50, &dice);
     expect_flat_usage(before);
 }
 

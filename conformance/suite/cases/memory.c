@@ -148,14 +148,15 @@ static void limit_on_any_rail_or_refusal_on_all_undoes_the_registration(void)
 {
     struct channel *channel = channel_open(SENDER, RECEIVER);
     struct arena arena = arena_map(LARGE, channel_poison(channel));
+    uint32_t ways = stage.target.machine && stage.target.gpu ? 2 : 1; /* dmabuf, then peer memory */
 
     warm_up(channel);
     struct sim_census before = sim_census(rank_id());
     for (uint32_t rail = 0; rail <= stage.test->rails; rail++) {
         if (rail < stage.test->rails)
-            sim_fail(rank_id(), SIM_REGISTER, rail, 1, IR_EXHAUSTED);
+            sim_fail(rank_id(), SIM_REGISTER, rail, ways, IR_EXHAUSTED);
         else
-            sim_fail(rank_id(), SIM_REGISTER, 0, rail, IR_FABRIC);
+            sim_fail(rank_id(), SIM_REGISTER, 0, rail * ways, IR_FABRIC);
         expect_refusal("regMr", try_register(channel, arena, ITS_OWN_KIND), NCCL_SYSTEM_ERROR,
                        ANY_WORDS);
         expect_nothing_more_pinned(before);

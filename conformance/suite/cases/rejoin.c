@@ -27,9 +27,9 @@ static void rest(uint64_t nanoseconds)
 
 static void rail_returns_to_its_full_share_after_any_outage(void)
 {
-    const uint64_t outages[] = {0, 60 * IR_SECOND, 48 * HOUR, 0};
+    const uint64_t outages[] = {0, 60 * IR_SECOND, stage.target.machine ? HOUR / 2 : 48 * HOUR, 0};
 
-    sim_policy(rank_id())->keeper_idle = IR_SECOND; /* which makes the days cheap */
+    sim_policy(rank_id())->keeper_idle = IR_SECOND; /* days are then cheap, but not on a machine */
     sim_policy(rank_id())->clock_step = 2 * IR_SECOND;
     rank_start();
     struct channel *idle = channel_open(SENDER, RECEIVER);

@@ -267,7 +267,7 @@ static void late_packets_of_a_closed_comm_leave_its_successor_alone(void)
     sim_hold(rank_id(), SIM_PACKETS, 0, 2);
     flow_run_for(flow, 200 * IR_US);
     rank_barrier();
-    expect(sim_held(SENDER) > 0, "no packet was delayed");
+    expect(sim_held(stage.target.gpu ? RECEIVER : SENDER) > 0, "no packet was delayed");
     flow_close(flow);
     rank_pause(100 * IR_MS);
 

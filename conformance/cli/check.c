@@ -8,6 +8,7 @@
 
 #include "conformance/cli/cli.h"
 #include "conformance/suite/runner/run.h"
+#include "plugin/platform/instance.h"
 #include "simfabric/shipped/shipped.h"
 #include "simfabric/sim.h"
 
@@ -141,10 +142,14 @@ static bool use_machine(struct target *target)
 {
     const struct sim_machine *machine = cli_use_machine(target->machine);
 
-    if (machine)
-        target->unmet = TUNED | (sim_nics_keep_lines_whole() ? 0 : WHOLE_LINES) |
-                        (machine->nics > machine->gpus ? LONE_NICS : 0);
-    return machine;
+    if (!machine)
+        return false;
+    target->unmet = TUNED | (machine->nics > machine->gpus ? LONE_NICS : 0);
+    if (ir_instance_named(machine->product)->whole_lines)
+        target->unmet |= TORN_LINES;
+    else if (!sim_nics_keep_lines_whole())
+        target->unmet |= WHOLE_LINES;
+    return true;
 }
 
 static bool parse_options(int argc, char **argv, struct options *options)

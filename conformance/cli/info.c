@@ -67,7 +67,8 @@ static const struct ir_machine *read_machine(const struct ir_log *log)
 
 static struct ir_stock stock_of(const struct survey *survey)
 {
-    return (struct ir_stock){survey->nics, survey->nic_count, survey->left_out, survey->machine};
+    return (struct ir_stock){survey->nics, survey->nic_count, survey->left_out, survey->machine,
+                             ir_lines_stay_whole(&survey->fabric->caps, survey->machine)};
 }
 
 static ir_status take_survey(struct survey *survey, struct ir_cause *why)

@@ -107,7 +107,6 @@ static const struct {
     {8, "NCCL_PROTO", "LL128,Simple", "LL128,Simple", true},
     {8, "NCCL_PROTO", "SIMPLE", "SIMPLE", false},
     {NET_NEWEST, "NCCL_NET_OPTIONAL_RECV_COMPLETION", "0", "simple", false},
-    {NET_NEWEST, "NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1", NULL, true},
 };
 
 START_TEST(ll_that_would_go_unseen_is_prevented_or_warned_of)
@@ -116,6 +115,27 @@ START_TEST(ll_that_would_go_unseen_is_prevented_or_warned_of)
     live_briefly(hazards[_i].version);
     ck_assert_pstr_eq(getenv("NCCL_PROTO"), hazards[_i].protocols);
     ck_assert_int_eq(count_warnings(hazards[_i].name) > 0, hazards[_i].warns);
+}
+END_TEST
+
+static const struct {
+    const char *name, *value;
+    const char *before, *after; /* NCCL_P2P_LL_THRESHOLD */
+} send_buffers[] = {
+    {"NCCL_NET_SHARED_BUFFERS", "1", NULL, NULL},
+    {"NCCL_NET_SHARED_BUFFERS", "0", NULL, "0"},
+    {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1", NULL, "0"},
+    {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1", "4096", "4096"},
+};
+
+START_TEST(ll_for_sends_is_prevented_or_warned_of)
+{
+    setenv(send_buffers[_i].name, send_buffers[_i].value, 1);
+    if (send_buffers[_i].before)
+        setenv("NCCL_P2P_LL_THRESHOLD", send_buffers[_i].before, 1);
+    live_briefly(NET_NEWEST);
+    ck_assert_pstr_eq(getenv("NCCL_P2P_LL_THRESHOLD"), send_buffers[_i].after);
+    ck_assert_int_eq(count_warnings("NCCL_P2P_LL_THRESHOLD") > 0, send_buffers[_i].before != NULL);
 }
 END_TEST
 
@@ -264,6 +284,7 @@ void add_dropin_tests(TCase *tests)
     tcase_add_test(tests, the_default_tuner_is_this_very_library_opened_again);
     tcase_add_loop_test(tests, ll_that_would_go_unseen_is_prevented_or_warned_of, 0,
                         IR_COUNT(hazards));
+    tcase_add_loop_test(tests, ll_for_sends_is_prevented_or_warned_of, 0, IR_COUNT(send_buffers));
     tcase_add_loop_test(tests, an_ll_receive_draws_one_warning_unless_our_tuner_is_active, 0, 2);
     tcase_add_loop_test(tests, an_instance_gets_its_defaults_except_those_that_are_set, 0,
                         IR_COUNT(instances));

@@ -23,6 +23,7 @@ static struct ir_nic nics[64];
 static size_t nic_count;
 static struct ir_plan plan;
 static struct ir_cause why;
+static bool whole_lines;
 
 static int compare_names(const void *a, const void *b)
 {
@@ -59,7 +60,7 @@ static void make_plan(const char *setting)
     static struct ir_settings settings;
     const struct ir_fabric_caps caps = {.provider = "efa", .aws_nics = true};
     const char *left_out[IR_COUNT(nics)];
-    const struct ir_stock stock = {nics, nic_count, left_out, &machine};
+    const struct ir_stock stock = {nics, nic_count, left_out, &machine, whole_lines};
 
     ck_assert_msg(!ir_settings_read((char *[]){(char *)setting, NULL}, NULL, &settings, &why) &&
                       !ir_choose_nics(&caps, nics, nic_count, &settings, left_out, &why) &&
@@ -94,7 +95,7 @@ static const struct host {
     const char *type;
     const char *devices;
     unsigned mbps; /* of the first device */
-    bool unnamed;
+    bool unnamed, whole_lines;
     const char *setting;
     struct sim_machine quirks;
     uint64_t withheld; /* a set: NICs that are in sysfs, and that a container is not given */
@@ -122,6 +123,7 @@ static const struct host {
     {"p5", "96+97+98+99", 400000, .withheld = ~0xf0ULL},
     {"p5en", "80/81 81+82" P5EN_REST, 200000, .withheld = 0x1},
     {"p6", "80/131 131/80", 400000, .withheld = ~0x82ULL},
+    {"p6", "80 96/97 97/96", 400000, .withheld = ~0xeULL, .whole_lines = true},
 
     {"p5", P5, 400000, .quirks.no_numa = true},
     {"p4d", "16/32 32/144 144/160 160/16", 100000, .quirks.no_numa = true},
@@ -157,6 +159,7 @@ static void start(const struct host *host)
         if (!(host->withheld & IR_BIT(i)))
             nics[kept++] = nics[i];
     nic_count = kept;
+    whole_lines = host->whole_lines;
     make_plan(host->setting);
 }
 

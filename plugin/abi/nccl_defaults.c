@@ -40,16 +40,27 @@ static bool allows_only_simple(const char *protocols)
            !strcasecmp(protocols, "^LL128,LL");
 }
 
+/* With a buffer for it, ncclSend takes LL for small messages, whatever the tuner or NCCL_PROTO say.
+ */
+static ir_status guard_sends(const struct ir_process *process, struct ir_cause *why)
+{
+    if (!is_on("NCCL_ALLOC_P2P_NET_LL_BUFFERS", false) && is_on("NCCL_NET_SHARED_BUFFERS", true))
+        return IR_OK;
+    if (is_on("NCCL_P2P_LL_THRESHOLD", false))
+        ir_warn(&process->log,
+                "with NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 or NCCL_NET_SHARED_BUFFERS=0, ncclSend uses "
+                "LL, whose lines this fabric does "
+                "not keep whole; data may be corrupted, so set NCCL_P2P_LL_THRESHOLD=0");
+    return set_unless_set(process, (const char *const[]){"NCCL_P2P_LL_THRESHOLD=0", NULL},
+                          "since this fabric does not keep LL's lines whole", why);
+}
+
 /* Where NCCL does not mark LL and LL128 receives, the engine cannot catch one that slips by. */
 static ir_status guard_lines(const struct ir_process *process, int version, struct ir_cause *why)
 {
     const char *protocols = find("NCCL_PROTO");
     bool marks = version >= 9 && is_on("NCCL_NET_OPTIONAL_RECV_COMPLETION", true);
 
-    if (is_on("NCCL_ALLOC_P2P_NET_LL_BUFFERS", false))
-        ir_warn(&process->log,
-                "NCCL_ALLOC_P2P_NET_LL_BUFFERS makes ncclSend use LL, whose lines this fabric does "
-                "not keep whole, and no tuner is asked; data may be corrupted, so unset it");
     if (marks)
         return IR_OK;
     if (protocols && !allows_only_simple(protocols))
@@ -77,6 +88,8 @@ ir_status ir_set_nccl_defaults(const struct ir_process *process, int version, st
 {
     ir_status status = process->whole_lines ? IR_OK : guard_lines(process, version, why);
 
+    if (!status && !process->whole_lines)
+        status = guard_sends(process, why);
     if (!status && version == 10)
         status = name_own_tuner(process, why);
     if (!status && process->instance)

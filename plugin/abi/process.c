@@ -46,8 +46,9 @@ static ir_status plan_devices(struct ir_process *process, const struct ir_machin
     if (!status)
         status = ir_choose_nics(&process->fabric->caps, nics, count, settings, left_out, why);
     if (!status)
-        status = ir_plan_devices(&(struct ir_stock){nics, count, left_out, machine}, settings,
-                                 fresh, why);
+        status = ir_plan_devices(
+            &(struct ir_stock){nics, count, left_out, machine, process->whole_lines}, settings,
+            fresh, why);
     if (!status)
         adopt_plan(&process->plan, fresh);
     free(left_out);
@@ -96,14 +97,6 @@ static ir_status read_settings(struct ir_process *process, struct ir_settings *s
     return status;
 }
 
-static bool keeps_lines_whole(const struct ir_process *process)
-{
-    const struct ir_fabric_caps *caps = &process->fabric->caps;
-
-    return caps->whole_lines ||
-           (process->instance && process->instance->whole_lines && !caps->emulated_writes);
-}
-
 static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
 {
     struct ir_policy policy = ir_host_policy();
@@ -119,7 +112,8 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
     const struct ir_machine *machine =
         process->fabric->caps.aws_nics ? ir_host_machine(&process->log) : NULL;
     process->instance = machine ? machine->instance : NULL;
-    policy.whole_lines = process->whole_lines = keeps_lines_whole(process);
+    policy.whole_lines = process->whole_lines =
+        ir_lines_stay_whole(&process->fabric->caps, machine);
     ir_policy_set_timeout(&policy, settings.peer_timeout);
     status = plan_devices(process, machine, &settings, why);
     if (!status)

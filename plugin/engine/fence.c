@@ -108,6 +108,7 @@ static void replace_control_port(struct ir_device *device, unsigned index)
     if (device->reopen_at) /* its data ports may open now too */
         device->reopen_at = device->now;
     TAILQ_FOREACH(link, &device->links, in_all) {
+        ir_link_follow_own_ports(link);
         IR_EACH_BIT(i, ir_lanes_from(link, index))
             link->lanes[i].new_since = device->now;
         ir_link_ping(link, link->sets.playing & ir_lanes_from(link, index));

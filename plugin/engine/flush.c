@@ -69,7 +69,11 @@ static ir_status give_up(const struct ir_flush *flush, struct ir_cause *why)
         *complaint ? "; the last error was " : "", complaint);
 }
 
-/* Where the runtime cannot stand in for a NIC that has died, the NIC may yet be mended. */
+/*
+ * The runtime stands in for a NIC that has died. On some GPUs its flush does nothing, so it is
+ * asked only once the bus has long drained, even if the read fails at once. Where it has no flush,
+ * the NIC may yet be mended.
+ */
 ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
 {
     struct ir_flush *flush = IR_CONTAINER(request, struct ir_flush, request);
@@ -85,10 +89,11 @@ ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
         status = IR_OK;
     } else if (flush->runtime_asked && device->now - flush->began >= device->policy->peer_timeout) {
         status = give_up(flush, why);
-    } else if (!ir_flusher_read(device, &flush->unflushed) ||
-               device->now - flush->began >= device->policy->flush_wait) {
-        ask_runtime = !flush->runtime_asked;
-        flush->runtime_asked = true;
+    } else if (!flush->runtime_asked && device->now - flush->began >= device->policy->flush_wait) {
+        ir_flusher_note_miss(device, &flush->unflushed);
+        ask_runtime = flush->runtime_asked = true;
+    } else {
+        ir_flusher_read(device, &flush->unflushed);
     }
     ir_flush(device);
     ir_unlock(&device->lock);

@@ -4,7 +4,8 @@
 #include "plugin/engine/memory.h"
 
 enum {
-    WORD_BYTES = 64
+    WORD_BYTES = 64,
+    MISSES_TO_WARN = 8, /* a NIC that dies misses one, and then carries no more */
 };
 
 unsigned ir_unflushed_rails(const struct ir_unflushed *unflushed)
@@ -30,6 +31,43 @@ static ir_status allocate_word(struct ir_gpus *gpus, int gpu, struct ir_flusher 
     return status;
 }
 
+static void free_flusher(struct ir_gpus *gpus, struct ir_flusher *flusher)
+{
+    gpus->ops->disown(gpus, &flusher->word);
+    gpus->ops->free(gpus, &flusher->allocation);
+    free(flusher);
+}
+
+static ir_status register_word(struct ir_device *device, struct ir_flusher *flusher, unsigned rail,
+                               struct ir_cause *why)
+{
+    struct ir_region **word = &flusher->rails[rail].word;
+
+    return *word ? IR_OK
+                 : device->ops->register_memory(device->rails[rail].ports[IR_CONTROL],
+                                                &flusher->word, word, why);
+}
+
+/* Now, since the driver may block, and at a flush a kernel waits. Fails if every NIC refuses. */
+static ir_status enlist(struct ir_device *device, struct ir_flusher *flusher, struct ir_cause *why)
+{
+    ir_status refusal = IR_OK;
+    bool taken = false;
+
+    for (unsigned rail = 0; rail < device->rail_count; rail++) {
+        TAILQ_INIT(&flusher->rails[rail].reads);
+        if (device->rails[rail].ports[IR_CONTROL]) {
+            refusal = register_word(device, flusher, rail, why);
+            taken |= !refusal;
+        }
+    }
+    if (refusal && !taken)
+        return refusal;
+    flusher->next = device->flushers;
+    device->flushers = flusher;
+    return IR_OK;
+}
+
 ir_status ir_flusher_get(struct ir_device *device, int gpu, struct ir_flusher **out,
                          struct ir_cause *why)
 {
@@ -44,35 +82,37 @@ ir_status ir_flusher_get(struct ir_device *device, int gpu, struct ir_flusher **
         free(flusher);
         return status;
     }
-    for (unsigned rail = 0; rail < IR_MAX_RAILS; rail++)
-        TAILQ_INIT(&flusher->rails[rail].reads);
     ir_lock(&device->lock);
-    flusher->next = device->flushers;
-    *out = device->flushers = flusher;
+    status = enlist(device, flusher, why);
     ir_unlock(&device->lock);
+    if (status) {
+        ir_cause_prefix(why, "cannot register the word that a flush reads");
+        free_flusher(device->engine->gpus, flusher);
+        return status;
+    }
+    *out = flusher;
     return IR_OK;
 }
 
-/* Once for each control port, and only if NCCL ever flushes. */
+/* Once for each control port. */
 static ir_status prepare(struct ir_device *device, struct ir_flusher *flusher, unsigned index,
                          struct ir_rma *rma, struct ir_cause *why)
 {
     struct ir_rail *rail = &device->rails[index];
     struct ir_port *port = rail->ports[IR_CONTROL];
-    struct ir_region **word = &flusher->rails[index].word;
     ir_status status = ir_scratch_region(device, index, IR_CONTROL, &rma->region);
 
     if (status > IR_AGAIN)
         return ir_fail(why, status, "no port will open, or take memory");
     if (!status && !rail->self)
         status = device->ops->insert_address(port, &port->address, &rail->self, why);
-    if (!status && !*word)
-        status = device->ops->register_memory(port, &flusher->word, word, why);
+    if (!status)
+        status = register_word(device, flusher, index, why);
     if (status)
         return status;
     rma->peer = rail->self;
-    rma->remote = (*word)->base;
-    rma->key = (*word)->key;
+    rma->remote = flusher->rails[index].word->base;
+    rma->key = flusher->rails[index].word->key;
     rma->local = device->scratch;
     return IR_OK;
 }
@@ -105,10 +145,9 @@ static void post_read(struct ir_device *device, struct ir_flusher *flusher, unsi
         ir_pool_give(&device->pools[IR_POOL_READS], read);
 }
 
-bool ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflushed)
+void ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflushed)
 {
     const struct ir_policy *policy = device->policy;
-    bool sound = true;
 
     IR_EACH_BIT(index, ir_unflushed_rails(unflushed)) {
         const struct ir_flusher_rail *rail = &unflushed->flusher->rails[index];
@@ -116,13 +155,26 @@ bool ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflus
         /* One that met an outage may never end. */
         bool coming = last && last->ticket >= unflushed->landings[index] &&
                       device->now - last->posted_at < policy->patience;
-        if (rail->failed_at && device->now - rail->failed_at < policy->lane_rest)
-            sound = false;
-        else if (!coming)
+        bool resting = rail->failed_at && device->now - rail->failed_at < policy->lane_rest;
+        if (!coming && !resting)
             post_read(device, unflushed->flusher, index);
         device->rails[index].warm_until = device->now + policy->warm_period;
     }
-    return sound;
+}
+
+void ir_flusher_note_miss(struct ir_device *device, const struct ir_unflushed *unflushed)
+{
+    struct ir_flusher *flusher = unflushed->flusher;
+
+    IR_EACH_BIT(rail, ir_unflushed_rails(unflushed))
+        if (++flusher->rails[rail].misses == MISSES_TO_WARN)
+            ir_warn(device->engine->log,
+                    "rail %u (%s) writes to the GPU, but no read through it ends, so each flush "
+                    "takes %g ms%s%s",
+                    (unsigned)rail, ir_rail_name(device, rail),
+                    (double)device->policy->flush_wait / IR_MS,
+                    *flusher->complaint.text ? "; the last error was " : "",
+                    flusher->complaint.text);
 }
 
 ir_status ir_flusher_ask_runtime(struct ir_device *device, struct ir_flusher *flusher,
@@ -153,12 +205,14 @@ static void free_read(struct ir_device *device, unsigned rail, struct ir_read *r
 void ir_on_read_ended(struct ir_device *device, unsigned rail, struct ir_read *read,
                       const char *error)
 {
-    uint64_t *visible = &read->flusher->rails[rail].visible;
+    struct ir_flusher_rail *state = &read->flusher->rails[rail];
 
-    if (error)
+    if (error) {
         note_failure(device, read->flusher, rail, error);
-    else
-        *visible = ir_max(*visible, read->ticket);
+    } else {
+        state->visible = ir_max(state->visible, read->ticket);
+        state->misses = 0;
+    }
     free_read(device, rail, read);
 }
 
@@ -173,11 +227,8 @@ void ir_flushers_forget_port(struct ir_device *device, unsigned rail)
 
 void ir_flushers_free(struct ir_device *device)
 {
-    struct ir_gpus *gpus = device->engine->gpus;
-
-    for (struct ir_flusher *flusher; (flusher = device->flushers); free(flusher)) {
+    for (struct ir_flusher *flusher; (flusher = device->flushers);) {
         device->flushers = flusher->next;
-        gpus->ops->disown(gpus, &flusher->word);
-        gpus->ops->free(gpus, &flusher->allocation);
+        free_flusher(device->engine->gpus, flusher);
     }
 }

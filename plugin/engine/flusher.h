@@ -21,6 +21,7 @@ struct ir_flusher_rail {
     TAILQ_HEAD(ir_reads, ir_read) reads;
     uint64_t visible; /* the count up to which its landings are */
     uint64_t failed_at;
+    uint64_t misses; /* flushes in a row that its read was too late for */
 };
 
 /* One GPU, as one device reaches it. */
@@ -55,8 +56,10 @@ unsigned ir_unflushed_rails(const struct ir_unflushed *unflushed);
 /* Needs memory_lock, and takes `lock` itself. */
 ir_status ir_flusher_get(struct ir_device *device, int gpu, struct ir_flusher **flusher,
                          struct ir_cause *why);
-/* Posts the reads that are needed. Returns false if one has lately failed. */
-bool ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflushed);
+/* Posts the reads that are needed. */
+void ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflushed);
+/* For a flush that has waited too long for them. */
+void ir_flusher_note_miss(struct ir_device *device, const struct ir_unflushed *unflushed);
 /* The other way, for a NIC that has died. Called with no lock. */
 ir_status ir_flusher_ask_runtime(struct ir_device *device, struct ir_flusher *flusher,
                                  struct ir_cause *why);

@@ -123,7 +123,7 @@ static bool flush_pings(struct ir_link *link, enum ir_via via)
             failure = status;
         }
     }
-    if (hopeless && !link->peer_id)
+    if (hopeless && !link->peer_id && link->peer_token != link->device->token)
         note_hopeless(link, hopeless, failure);
     return pressing;
 }
@@ -165,23 +165,28 @@ static bool is_newer(uint16_t roster, uint16_t other)
     return (int16_t)(roster - other) > 0;
 }
 
-/* The peer tells only the links that it still has of a new port, so a handle may know better. */
-void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first)
+void ir_link_follow_own_ports(struct ir_link *link)
 {
     const struct ir_device *device = link->device;
 
+    if (link->peer_token != device->token)
+        return;
+    link->addresses_roster = (uint16_t)device->roster;
+    for (unsigned rail = 0; rail < ir_min(link->peer_rails, device->rail_count); rail++)
+        if (device->rails[rail].ports[IR_CONTROL])
+            set_control(link, rail, &device->rails[rail].ports[IR_CONTROL]->address);
+}
+
+/* The peer tells only the links that it still has of a new port, so a handle may know better. */
+void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first)
+{
     if (!first && !is_newer(handle->roster, link->addresses_roster))
         return;
     link->addresses_roster = handle->roster;
     for (unsigned rail = 0; rail < ir_min(link->peer_rails, IR_HANDLE_RAILS); rail++)
         if (handle->control[rail].length)
             set_control(link, rail, &handle->control[rail]);
-    /* A device that connects to itself is not limited to the rails of a handle. */
-    for (unsigned rail = 0;
-         link->peer_token == device->token && rail < ir_min(link->peer_rails, device->rail_count);
-         rail++)
-        if (device->rails[rail].ports[IR_CONTROL])
-            set_control(link, rail, &device->rails[rail].ports[IR_CONTROL]->address);
+    ir_link_follow_own_ports(link);
 }
 
 /* A rail that has lost its port keeps its last address, which does no harm. */

@@ -170,6 +170,8 @@ void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_he
 void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes);
 
 /* hello.c */
+/* Both ends of a link to itself move at once, so no hello could tell of it. */
+void ir_link_follow_own_ports(struct ir_link *link);
 void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first);
 void ir_link_establish(struct ir_link *link, const struct ir_lane *lane);
 /* Returns false if a hello is still owed. */

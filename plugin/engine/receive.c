@@ -114,7 +114,7 @@ static void place(struct ir_buffer *buffer, const void *bytes, size_t size)
         begin_placing(buffer, bytes, size);
         return;
     }
-    if (span->polled)
+    if (span->polled || comm->device->policy->whole_lines) /* then LL may come unmarked */
         ir_copy_lines(span->data, bytes, size);
     else if (size)
         memcpy(span->data, bytes, size);

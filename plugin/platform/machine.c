@@ -39,6 +39,13 @@ unsigned ir_parts_closeness(const struct ir_part *a, const struct ir_part *b)
     return shared;
 }
 
+bool ir_parts_share_a_bridge(const struct ir_part *a, const struct ir_part *b)
+{
+    while (a && !is_within(b, a))
+        a = a->parent;
+    return a && a->kind == IR_PART_BRIDGE;
+}
+
 /* The efa provider names a domain after its NIC and its type of endpoint. */
 const struct ir_part *ir_machine_nic(const struct ir_machine *machine, const char *name)
 {

@@ -78,5 +78,7 @@ bool ir_part_is_switch(const struct ir_part *part);
 
 /* How many levels two parts share, from 0 if they are on different nodes. Either may be NULL. */
 unsigned ir_parts_closeness(const struct ir_part *a, const struct ir_part *b);
+/* Whether traffic between them can keep clear of the CPU. */
+bool ir_parts_share_a_bridge(const struct ir_part *a, const struct ir_part *b);
 
 #endif

@@ -88,8 +88,12 @@ static unsigned group_size(const struct planner *planner, size_t first)
     return size;
 }
 
-/* The nearest other NIC, and of several the next in order, so that each has one to stand in for. */
-static void add_standby(const struct planner *planner, struct ir_planned_device *device, size_t own)
+/*
+ * The nearest other NIC, and of several the next in order, so that each has one to stand in for.
+ * NCCL allows LL128 by the path of the device's own NIC, and would not over one through the CPU.
+ */
+static void add_standby(const struct planner *planner, struct ir_planned_device *device, size_t own,
+                        bool whole_lines)
 {
     const struct seat *nearest = NULL;
 
@@ -100,7 +104,7 @@ static void add_standby(const struct planner *planner, struct ir_planned_device 
                             ir_parts_closeness(device->part, nearest->part))
             nearest = seat;
     }
-    if (!nearest)
+    if (!nearest || (whole_lines && !ir_parts_share_a_bridge(device->part, nearest->part)))
         return;
     device->standbys = IR_BIT(device->rails);
     device->nics[device->rails++] = nearest->index;
@@ -164,11 +168,17 @@ ir_status ir_plan_devices(const struct ir_stock *stock, const struct ir_settings
         if (by_gpu && device->part)
             device->rail_id = (int)device->part->group;
         if (by_gpu && rails == 1)
-            add_standby(&planner, device, first);
+            add_standby(&planner, device, first, stock->whole_lines);
         plan->most_rails = ir_max(plan->most_rails, device->rails);
     }
     plan->physical = plan->count;
     return status;
+}
+
+bool ir_lines_stay_whole(const struct ir_fabric_caps *caps, const struct ir_machine *machine)
+{
+    return caps->whole_lines ||
+           (machine && machine->instance->whole_lines && !caps->emulated_writes);
 }
 
 float ir_plan_latency(const struct ir_fabric_caps *caps, const struct ir_machine *machine,

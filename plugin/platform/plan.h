@@ -47,7 +47,11 @@ struct ir_stock {
     size_t count;
     const char *const *left_out;
     const struct ir_machine *machine; /* or NULL, unless the NICs are an instance's own */
+    bool whole_lines;
 };
+
+/* Whether LL and LL128 are safe. `machine` may be NULL. */
+bool ir_lines_stay_whole(const struct ir_fabric_caps *caps, const struct ir_machine *machine);
 
 /* Groups the chosen NICs by IRONRAIL_RAILS, or if that is unset and there is a machine, by GPU. */
 ir_status ir_plan_devices(const struct ir_stock *stock, const struct ir_settings *settings,

@@ -159,18 +159,18 @@ static void fused_device_carries_messages(void)
 static void fused_device_stripes_over_its_members(void)
 {
     const struct plan plan = {SIZES(2 * MIB), .receives = 8, .depth = 4};
+    const unsigned members = stage.target.machine ? 2 : 3; /* p4d has two NICs on a NUMA node */
 
     rank_set_rails(1);
     rank_start();
     expect(rank_device_count() == 4, "4 NICs made %d devices", rank_device_count());
-    fuse_and_select(3);
+    fuse_and_select((int)members);
     connect_and_carry(&plan);
-    if (rank_id() != SENDER)
-        return;
-    for (size_t nic = 0; nic < 3; nic++)
-        expect(sim_nic_bytes(SENDER, nic) >= 2 * MIB, "member %zu carried %zu of 16 MiB", nic,
-               (size_t)sim_nic_bytes(SENDER, nic));
-    expect(sim_nic_bytes(SENDER, 3) == 0, "a NIC outside the device carried traffic");
+    for (size_t nic = 0; rank_id() == SENDER && nic < 4; nic++) {
+        size_t carried = sim_nic_bytes(SENDER, nic);
+        expect(nic < members ? carried >= 2 * MIB : !carried, "NIC %zu carried %zu of 16 MiB", nic,
+               carried);
+    }
 }
 
 static void impossible_fusion_is_refused(void)

@@ -169,7 +169,7 @@ static void rail_whose_ports_will_not_open_joins_later(void)
 
     sim_fail(rank_id(), SIM_OPEN_PORT, 0, 1, IR_FABRIC);
     struct flow *flow = flow_start(channel, &trickle_plan);
-    trickle(flow, 8 * IR_SECOND); /* for it to make up what it has missed */
+    trickle(flow, 4 * IR_SECOND);
     expect_even_shares(flow, 0x3);
     trickle_close(flow);
 }

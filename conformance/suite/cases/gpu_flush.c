@@ -68,6 +68,8 @@ static void runtime_flushes_for_a_nic_that_has_died(void)
         flush_and_close(&single);
         expect(sim_census(RECEIVER).runtime_flushes > flushes, "the runtime did not flush");
         expect(rank_now() - since < 100 * IR_MS, "the flush was slow");
+        expect(rank_id() != RECEIVER || rank_now() - since >= 20 * IR_MS,
+               "the runtime, which may do nothing, was believed at once");
         play("%s", "");
     }
 }
@@ -240,9 +242,57 @@ static void flush_needs_no_peer(void)
     single_close(&single);
 }
 
+/* The NIC takes every write, and so stays in use, but no read through it ends. */
+static void nic_that_slows_every_flush_draws_one_warning(void)
+{
+    struct single single = receive_on_all_rails(STRIPED);
+
+    if (rank_id() == RECEIVER)
+        sim_hold(RECEIVER, SIM_WRITES, 0, SIM_ALL);
+    for (int turn = 0; turn < 20; turn++) {
+        channel_flush(single.channel, single.arena.base, single.arena.length, single.memory);
+        single_expect_message(&single);
+        single_move(&single);
+    }
+    for (unsigned rail = 0; rank_id() == RECEIVER && rail < stage.test->rails; rail++)
+        expect(warnings_containing(sim_nic_name(rail).text) == 1,
+               "rail %u did not draw one warning", rail);
+    sim_release(rank_id());
+    flush_and_close(&single);
+}
+
+/* Descriptors may run short for a moment. Otherwise the word would stay out of reach for good. */
+static void flush_word_that_no_nic_takes_fails_only_that_registration(void)
+{
+    start_lacking(SIM_GPU_PEER_MEMORY | SIM_GPU_FLUSH);
+    struct single single = {.channel = channel_open(SENDER, RECEIVER)};
+    struct arena arena = arena_map(STRIPED, channel_poison(single.channel));
+
+    if (rank_id() == RECEIVER) {
+        struct ir_extent extent = {.base = arena.base, .length = STRIPED};
+        struct ir_gpus *gpus = gpu_runtime();
+        struct ir_cause why;
+
+        expect(!gpus->ops->adopt(gpus, &extent, &why), "%s", why.text);
+        sim_profile()->gpu_lacks |= SIM_GPU_EXPORT;
+        expect_refusal(
+            "regMrDmaBuf",
+            proxy_register_dmabuf(rank_proxy(), single.channel->comm, &extent, &single.memory),
+            NCCL_SYSTEM_ERROR, "flush");
+        sim_profile()->gpu_lacks &= ~(unsigned)SIM_GPU_EXPORT;
+        gpus->ops->disown(gpus, &extent);
+    }
+    rank_barrier();
+    single_register(&single, arena);
+    single_move(&single);
+    flush_and_close(&single);
+}
+
 #define STAGED (GPU | SIMULATED | UNSTARTED)
 
 static const struct test_case cases[] = {
+    CASE(nic_that_slows_every_flush_draws_one_warning, 2, GPU | SIMULATED, .rails = 2),
+    CASE(flush_word_that_no_nic_takes_fails_only_that_registration, 2, STAGED, .rails = 2),
     CASE(flush_reads_through_every_nic_and_spares_the_runtime, 2, GPU | SIMULATED, .rails = 4),
     CASE(runtime_flushes_for_a_nic_that_has_died, 2, STAGED, .rails = 4),
     CASE(flush_waits_for_a_nic_that_mends_if_the_runtime_has_none, 2, STAGED, .rails = 2),

@@ -203,15 +203,53 @@ static void gpu_receive_is_refused_where_lines_tear(void)
     single_close(&single);
 }
 
+static bool time_to_abort;
+
+static void ask_for_abort(void)
+{
+    time_to_abort = true;
+}
+
+/* The stage is freed as its comm closes, so a write that outlived it would meet a bad key. */
+static void abort_at_each_event_of_staged_receives(void)
+{
+    start_with_fabric(false, TEARING_MTU);
+    kernel.line_words = LL128 / 4;
+    for (unsigned event = 1; event < 150; event += 2) {
+        struct single end = single_open(SLOTS * (size_t)SLOT_BYTES);
+        void *requests[SLOTS];
+        bool done = false;
+
+        for (uint32_t step = 0; step < SLOTS; step++)
+            expect_success("a post", offer_step(&end, step, &requests[step]));
+        rank_barrier();
+        if (rank_id() == RECEIVER) {
+            time_to_abort = false;
+            at_event(event, ask_for_abort);
+            for (struct wait wait = wait_begin("a receive"); !time_to_abort && !done;
+                 wait_more(&wait))
+                expect_success("test", proxy_test(rank_proxy(), requests[2], 0, &done, NULL));
+            single_close(&end);
+        }
+        rank_barrier();
+        if (rank_id() == SENDER)
+            single_close(&end);
+        mend_nics();
+    }
+}
+
 #define STAGED (SIMULATED | UNSTARTED | LONG)
 
 static const struct test_case cases[] = {
     CASE(flags_follow_their_data_where_lines_stay_whole, 2, STAGED | WHOLE_LINES, .since = 9,
          .rails = 2),
-    CASE(flags_follow_their_data_on_the_host_where_lines_tear, 2, STAGED | HOST, .since = 9,
-         .rails = 2),
+    CASE(flags_follow_their_data_on_the_host_where_lines_tear, 2, STAGED | HOST | TORN_LINES,
+         .since = 9, .rails = 2),
     CASE(kernel_notices_a_fabric_that_breaks_its_promise, 2, STAGED | WHOLE_LINES, .since = 9,
          .rails = 2),
-    CASE(gpu_receive_is_refused_where_lines_tear, 2, GPU | SIMULATED | UNSTARTED, .since = 9),
+    CASE(gpu_receive_is_refused_where_lines_tear, 2, GPU | SIMULATED | UNSTARTED | TORN_LINES,
+         .since = 9),
+    CASE(abort_at_each_event_of_staged_receives, 2, STAGED | HOST | TORN_LINES, .since = 9,
+         .rails = 2),
 };
 CASE_GROUP(gpu_lines, cases);

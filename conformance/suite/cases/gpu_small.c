@@ -205,7 +205,148 @@ static void message_that_outlives_its_comm_is_discarded(void)
     single_close(&single);
 }
 
+static void break_control_ports(void)
+{
+    sim_wear_ports(RECEIVER, IR_CONTROL, IR_PORT_BROKEN);
+}
+
+/* Both ends of a link to itself move at once, so neither is left to tell the other. */
+static void control_port_is_replaced_at_each_event_of_a_placing(void)
+{
+    for (unsigned event = 1; event < 60; event++) {
+        start_afresh();
+        struct single single = send_early();
+        if (rank_id() == RECEIVER) {
+            at_event(event, break_control_ports);
+            finish_receiving(&single, single_post(&single));
+        }
+        rank_barrier();
+        single_close(&single);
+        mend_nics();
+    }
+}
+
+/* Two messages come early, and the script plays out between their receives. */
+static void place_two_around(const char *script)
+{
+    struct single single = {.channel = channel_open(SENDER, RECEIVER)};
+
+    if (rank_id() == SENDER) {
+        single_register(&single, arena_on_host(SMALL, SEND_POISON));
+        single_move(&single);
+        single_move(&single);
+    }
+    rank_barrier();
+    rank_pause(IR_MS);
+    if (rank_id() == RECEIVER) {
+        single_register(&single, arena_map(SMALL, RECEIVE_POISON));
+        finish_receiving(&single, single_post(&single));
+    }
+    play("%s", script);
+    rank_pause(5 * IR_SECOND);
+    if (rank_id() == RECEIVER)
+        finish_receiving(&single, single_post(&single));
+    play("%s", "");
+    single_close(&single);
+}
+
+static void placing_follows_a_nic_that_came_back_changed(void)
+{
+    place_two_around("rank 1 rail 0 down for 100ms with new address");
+}
+
+static void placing_follows_the_last_nic_that_came_back_changed(void)
+{
+    place_two_around("rank 1 rail 0 down; at 1s rank 1 rail 1 down for 100ms with new address");
+}
+
+static void place_during(const char *script)
+{
+    struct single single = send_early();
+
+    play("%s", script);
+    if (rank_id() == RECEIVER)
+        finish_receiving(&single, single_post(&single));
+    play("%s", "");
+    single_close(&single);
+}
+
+static void first_placing_waits_out_an_outage(void)
+{
+    place_during("rank 1 down for 1s");
+    start_afresh();
+    place_during("rank 1 drop for 1s");
+}
+
+static void first_placing_waits_for_a_nic_that_comes_back_changed(void)
+{
+    place_during("rank 1 down for 1s with new address");
+}
+
+/* A link that is established waits for the peer timeout. */
+static void first_placing_outlasts_a_few_refused_addresses(void)
+{
+    struct single single = send_early();
+
+    if (rank_id() == RECEIVER) {
+        sim_fail(RECEIVER, SIM_INSERT, 0, 5, IR_FABRIC);
+        finish_receiving(&single, single_post(&single));
+    }
+    rank_barrier();
+    single_close(&single);
+}
+
+static void one_call_fails_at_each_step_of_a_placing(void)
+{
+    const enum sim_call calls[] = {SIM_OPEN_PORT, SIM_INSERT, SIM_REGISTER,
+                                   SIM_SEND,      SIM_WRITE,  SIM_WRITE_EVENT};
+
+    for (size_t i = 0; i < IR_COUNT(calls); i++)
+        for (unsigned skip = 0; skip < 12; skip++) {
+            start_afresh();
+            struct single single = send_early();
+            if (rank_id() == RECEIVER) {
+                sim_fail(RECEIVER, calls[i], skip, 1, IR_FABRIC);
+                finish_receiving(&single, single_post(&single));
+                sim_fail(RECEIVER, calls[i], 0, 0, IR_FABRIC);
+            }
+            rank_barrier();
+            single_close(&single);
+            mend_nics();
+        }
+}
+
+static void memory_runs_out_at_each_step_of_a_placing(void)
+{
+    for (unsigned skip = 0; skip < 60; skip++) {
+        start_afresh();
+        struct single single = send_early();
+        if (rank_id() == RECEIVER) {
+            void *request = single_post(&single);
+            sim_fail(RECEIVER, SIM_ALLOCATE, skip, 1, IR_EXHAUSTED);
+            nccl_result result = request_finish(request, 0, NULL);
+            sim_fail(RECEIVER, SIM_ALLOCATE, 0, 0, IR_EXHAUSTED);
+            if (!result) {
+                channel_flush(single.channel, single.arena.base, SMALL, single.memory);
+                single_expect_message(&single);
+            }
+        }
+        rank_barrier();
+        single_close(&single);
+        mend_nics();
+    }
+}
+
 static const struct test_case cases[] = {
+    CASE(control_port_is_replaced_at_each_event_of_a_placing, 2, GPU | SIMULATED | LONG,
+         .rails = 1),
+    CASE(placing_follows_a_nic_that_came_back_changed, 2, GPU | SIMULATED, .rails = 1),
+    CASE(placing_follows_the_last_nic_that_came_back_changed, 2, GPU | SIMULATED, .rails = 2),
+    CASE(first_placing_waits_out_an_outage, 2, GPU | SIMULATED, .rails = 2),
+    CASE(first_placing_waits_for_a_nic_that_comes_back_changed, 2, GPU | SIMULATED, .rails = 2),
+    CASE(first_placing_outlasts_a_few_refused_addresses, 2, GPU | SIMULATED, .rails = 1),
+    CASE(one_call_fails_at_each_step_of_a_placing, 2, GPU | SIMULATED | LONG, .rails = 2),
+    CASE(memory_runs_out_at_each_step_of_a_placing, 2, GPU | SIMULATED | LONG, .rails = 2),
     CASE(early_message_is_placed, 2, GPU),
     CASE(early_message_is_placed_after_its_sender_has_gone, 2, GPU | SIMULATED),
     CASE(posted_groups_are_placed_and_later_messages_are_written, 2, GPU | SIMULATED),

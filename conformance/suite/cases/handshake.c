@@ -207,7 +207,7 @@ static void peers_that_differ_on_whole_lines_draw_a_warning(void)
 
 static const struct test_case cases[] = {
     CASE(peers_that_differ_on_whole_lines_draw_a_warning, 2, SIMULATED | UNSTARTED | TUNED),
-    CASE(try_again_costs_no_resources, 2, SIMULATED | UNSTARTED, .rails = 1),
+    CASE(try_again_costs_no_resources, 2, SIMULATED | UNSTARTED | TUNED, .rails = 1),
     CASE(connect_can_be_retried_after_a_failed_insert, 2, SIMULATED),
     CASE(port_that_will_not_open_is_a_clean_error, 1, SIMULATED | UNSTARTED),
     CASE(handle_of_no_listener_is_refused, 2, 0),

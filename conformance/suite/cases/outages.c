@@ -65,7 +65,7 @@ uint64_t trickle(struct flow *flow, uint64_t nanoseconds)
         longest = ir_max(longest, rank_now() - last);
         if (flow->queue.finished != finished)
             last = rank_now();
-        rank_pause(TRICKLE_GAP);
+        rank_pause(TRICKLE_GAP / (stage.target.gpu ? 3 : 1)); /* a flush takes calls of its own */
     }
     return longest;
 }

@@ -25,7 +25,8 @@ enum case_trait {
     /* What the simulator can always be made to do, and a fake machine may not. */
     TUNED = 1 << 10,       /* sets the engine's policy, or the seam's NICs or limits */
     WHOLE_LINES = 1 << 11, /* needs NICs that promise not to tear a line */
-    LONE_NICS = 1 << 12,   /* needs devices of one NIC */
+    TORN_LINES = 1 << 12,  /* needs NICs that can be made to withdraw that promise */
+    LONE_NICS = 1 << 13,   /* needs devices of one NIC */
 };
 
 /* Every rank runs the same function, and branches on rank_id(). */

@@ -60,6 +60,8 @@ static void draw_ranks(struct dice *dice, const struct overrides *overrides,
             rank.rails = ir_min(rank.rails, overrides->machine_nics);
         rank.version = draw_between(dice, NET_OLDEST, NET_NEWEST);
         rank.fused = rank.version >= (rank.rails > 4 ? 12 : 9) && dice_one_in(dice, 3);
+        if (overrides->machine_nics && rank.rails > overrides->machine_nics / 2)
+            rank.fused = false; /* it would span both NUMA nodes */
         rank.first_count = draw_first_count(dice);
         rank.leaves_early = hasty && !dice_one_in(dice, 4);
         scenario_add_rank(scenario, rank);

@@ -229,9 +229,7 @@ static ir_status ask_hwloc(struct ir_machine *machine, struct ir_cause *why)
 
 ir_status ir_machine_read(struct ir_machine *machine, struct ir_cause *why)
 {
-    /* Only its environment keeps hwloc from printing, and from loading GPU and X11 libraries. */
-    static const char *const manners[] = {
-        "HWLOC_HIDE_ERRORS=2", "HWLOC_PLUGINS_PATH=", "HWLOC_COMPONENTS=linux,stop", NULL};
+    static const char *const manners[] = {IR_HWLOC_MANNERS, NULL};
     struct ir_environment_change loan;
 
     snprintf(machine->product, sizeof(machine->product), "%.*s", IR_NAME_MAX - 1,

@@ -14,6 +14,9 @@ enum {
     IR_NO_NODE = -1,
 };
 
+/* Only its environment keeps hwloc from printing, and from loading GPU and X11 libraries. */
+#define IR_HWLOC_MANNERS "HWLOC_HIDE_ERRORS=2", "HWLOC_PLUGINS_PATH=", "HWLOC_COMPONENTS=linux,stop"
+
 enum ir_part_kind {
     IR_PART_NODE, /* NUMA */
     IR_PART_ROOT_BUS,

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "plugin/base/text.h"
+#include "plugin/platform/machine.h"
 #include "simfabric/efa/efa.h"
 #include "simfabric/shipped/copy.h"
 #include "simfabric/shipped/shipped.h"
@@ -119,6 +120,15 @@ static ir_status start_libfabric(const char *providers, struct ir_cause *why)
     return IR_OK;
 }
 
+/* A copy sets these in its rank's environment, and hwloc reads that of the process. */
+static void teach_hwloc_manners(void)
+{
+    static char *const manners[] = {IR_HWLOC_MANNERS};
+
+    for (size_t i = 0; i < IR_COUNT(manners); i++)
+        putenv(manners[i]);
+}
+
 ir_status sim_use_shipped(const char *library, const char *providers, const char *cuda,
                           const struct sim_machine *machine, struct ir_cause *why)
 {
@@ -126,8 +136,7 @@ ir_status sim_use_shipped(const char *library, const char *providers, const char
     struct efa_quirks quirks;
     ir_status status = sim_read_library(library, why);
 
-    /* The library then gets this for libcuda.so.1. A build without CUDA has none, and asks for
-     * none. */
+    /* The library then gets this for libcuda.so.1, unless it was built without CUDA. */
     dlopen(cuda, RTLD_NOW | RTLD_NODELETE);
     if (!status)
         status = write_tree(machine, why);
@@ -138,6 +147,7 @@ ir_status sim_use_shipped(const char *library, const char *providers, const char
     if (!efa_read_quirks(&quirks))
         return ir_fail(why, IR_INVALID, "%s", sim_violation());
     setenv("HWLOC_FSROOT", tree.root, 1);
+    teach_hwloc_manners();
     efa_list_devices(&devices);
     sim_host = &host;
     return IR_OK;

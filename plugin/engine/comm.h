@@ -59,7 +59,7 @@ struct ir_flush {
     struct ir_request request;
     struct ir_unflushed unflushed;
     uint64_t began;
-    bool runtime_asked;
+    bool probed, runtime_asked;
 };
 
 struct ir_grant {

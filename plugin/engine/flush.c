@@ -69,6 +69,18 @@ static ir_status give_up(const struct ir_flush *flush, struct ir_cause *why)
         *complaint ? "; the last error was " : "", complaint);
 }
 
+/* A rail that is dead only outwards still lands every write, so nothing else may be late. */
+static void probe_if_late(struct ir_flush *flush)
+{
+    struct ir_comm *comm = flush->request.comm;
+
+    if (flush->probed || comm->device->now - flush->began < comm->device->policy->probe_after)
+        return;
+    flush->probed = true;
+    if (comm->link)
+        ir_link_probe(comm->link);
+}
+
 /*
  * The runtime stands in for a NIC that has died. On some GPUs its flush does nothing, so it is
  * asked only once the bus has long drained, even if the read fails at once. Where it has no flush,
@@ -93,6 +105,7 @@ ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
         ir_flusher_note_miss(device, &flush->unflushed);
         ask_runtime = flush->runtime_asked = true;
     } else {
+        probe_if_late(flush);
         ir_flusher_read(device, &flush->unflushed);
     }
     ir_flush(device);

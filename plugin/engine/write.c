@@ -134,8 +134,10 @@ static void on_write_failed(struct ir_write *write, const char *error)
     struct ir_lane *lane = &link->lanes[write->posting.lane];
 
     ir_schedule_dropped(&link->schedule, &write->posting);
-    if (is_settled(write))
+    if (is_settled(write)) { /* it may have landed, on a lane that is dead only on the way back */
+        ir_link_ping(link, IR_BIT(lane->number) & link->sets.answering);
         return;
+    }
     ir_lane_complain(link, lane, error);
     ir_backoff_note(&lane->routes[IR_ROUTE_OUT].backoff, link->device, IR_FABRIC, 0);
     link->sets.erring |= IR_BIT(lane->number);

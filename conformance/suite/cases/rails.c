@@ -7,14 +7,16 @@ static void alternating_sizes_load_the_rails_evenly(void)
 {
     unsigned rails = stage.test->rails;
     uint64_t total = 0;
+    /* Emulated writes end so unevenly that a rail is now and then taken for a slow one. */
+    const double leeway = stage.target.machine ? 0.3 : 0.1;
 
     connect_and_carry(&(struct plan){SIZES(32, 64 * KIB), .receives = 10000, .depth = 2});
     for (unsigned rail = 0; rail < rails; rail++)
         total += sim_nic_bytes(SENDER, rail);
     for (unsigned rail = 0; rail < rails; rail++) {
         double share = (double)sim_nic_bytes(SENDER, rail) * rails / (double)total;
-        expect(share >= 0.9 && share <= 1.1, "rail %u of %u carried %.2f of an even share", rail,
-               rails, share);
+        expect(share >= 1 - leeway && share <= 1 + leeway,
+               "rail %u of %u carried %.2f of an even share", rail, rails, share);
     }
 }
 

@@ -25,7 +25,8 @@ includes_point_one_way() {
         only_includes plugin/tuner "$base|plugin/platform/instance\.h|plugin/tuner/" &&
         only_includes plugin/abi 'plugin/' &&
         only_includes simfabric 'plugin/|simfabric/' &&
-        only_mentioned_in 'include\s*<rdma/' 'plugin/fabric/ofi/|conformance/bench/bare\.c' &&
+        only_mentioned_in 'include\s*<rdma/' \
+            'plugin/fabric/ofi/|simfabric/efa/|conformance/bench/bare\.c' &&
         only_mentioned_in 'include\s*"plugin/fabric/ofi/' \
             'plugin/fabric/ofi/|plugin/abi/host\.c|conformance/'
 }

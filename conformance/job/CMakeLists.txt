@@ -1,5 +1,5 @@
-add_executable(ironrail-job-tests tests.c job.c pins.c rank.c runtime.c stand_in.c ../guest/guest.c)
-target_link_libraries(ironrail-job-tests PRIVATE ironrail-common ironrail-machines ironrail-test-program)
+add_executable(ironrail-job-tests tests.c job.c pins.c rank.c runtime.c stand_in.c)
+target_link_libraries(ironrail-job-tests PRIVATE ironrail-guest)
 add_dependencies(ironrail-job-tests nccl-net-ironrail)
 if(IRONRAIL_CUDA_INCLUDE_DIR)
   target_include_directories(ironrail-job-tests SYSTEM PRIVATE ${IRONRAIL_CUDA_INCLUDE_DIR})

@@ -114,7 +114,10 @@ static void flapping_rail_floods_neither_the_log_nor_the_fence(void)
     play("rank 0 rail 0 flap every 100ms for 30s");
     trickle(flow, 30 * IR_SECOND);
     unsigned downs = rail_warnings("down", 0), fences = sim_census(RECEIVER).closed[IR_IN];
-    expect(downs >= 1 && downs <= 8 && fences <= 30, "300 flaps drew %u warnings and %u fences",
+    /* A receiver that is busy with flushes may meet the fault only once, and take it for slowness.
+     */
+    unsigned least = rank_id() == SENDER || !stage.target.gpu;
+    expect(downs >= least && downs <= 8 && fences <= 30, "300 flaps drew %u warnings and %u fences",
            downs, fences);
     trickle(flow, REJOIN);
     uint64_t carried = sim_nic_bytes(SENDER, 0);

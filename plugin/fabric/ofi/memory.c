@@ -67,10 +67,13 @@ static uint64_t access_of(const struct ofi_port *port)
         [IR_IN] = FI_REMOTE_WRITE,
         [IR_OUT] = FI_WRITE,
     };
+    /*
+     * An emulated write sends its source, or has the target read it. On a NIC with no writes, older
+     * releases let a read store only into memory that allows FI_RECV.
+     */
+    uint64_t emulation = port->role == IR_OUT ? FI_SEND : FI_RECV;
 
-    /* An emulated write sends its source, or has the target read it. */
-    return access[port->role] |
-           (port->role == IR_OUT && port->owner->provider->may_emulate ? FI_SEND : 0);
+    return access[port->role] | (port->owner->provider->may_emulate ? emulation : 0);
 }
 
 static ir_status register_extent(struct ofi_port *port, const struct ir_extent *extent,

@@ -125,7 +125,8 @@ struct ofi_port {
     pthread_t closer;      /* see linger.c */
     struct ofi_port *next_lingering;
 
-    struct ofi_peer *peers;
+    struct ofi_peer *peers; /* oldest first */
+    size_t peers_in_use;
     TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
     TAILQ_HEAD(, ofi_region) regions;
     atomic_size_t region_count;
@@ -134,6 +135,7 @@ struct ofi_port {
 
     /* Operations outlive the queue that may still name them. */
     struct ir_pool rma_ops, packet_ops;
+    size_t retired_ops;
     struct ofi_receives receives;
     struct ofi_ops unposted_notices;
     struct shm_port shm;
@@ -192,6 +194,7 @@ ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_
 
 /* The same for an error that a queue reports. `of_a_peer` says that the port itself is sound. */
 struct ir_ofi_error ir_ofi_explain(const struct ofi_fabric *fabric, int error, int provider_error);
+void ir_ofi_condemn(struct ofi_port *port, const struct ir_ofi_error *error);
 /* Reads the event queue, which has the errors that belong to no operation of ours. */
 void ir_ofi_poll_events(struct ofi_port *port);
 
@@ -210,6 +213,8 @@ ir_status ir_efa_survey(struct ofi_fabric *fabric, struct ir_cause *why); /* com
 void ir_efa_narrow(const struct ofi_port *port); /* its info, to what its role needs */
 ir_status ir_efa_set_options(const struct ofi_port *port, struct ir_cause *why);
 bool ir_efa_guards_queues(const struct ofi_fabric *fabric); /* a write waits for a receive */
+bool ir_efa_is_same_queue_pair(const struct ir_address *a, const struct ir_address *b);
+void ir_efa_finish_reading(struct ofi_port *port);
 
 /* fabric.c: what we ask of every provider, or NULL. */
 struct fi_info *ir_ofi_hints(const struct ofi_fabric *fabric);

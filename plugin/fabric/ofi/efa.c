@@ -29,7 +29,7 @@ static const struct {
     [NO_CUDA_CALLS] = {OPTION(CUDA_API_PERMITTED), false, "1.18", "GPUDirect is off"},
     /* Shared memory has none of shm.h's guards here, and a flush through it would miss the NIC. */
     [NO_SHARED_MEMORY] = {OPTION(SHARED_MEMORY_PERMITTED), false, "1.21",
-                          "endpoints are opened without FI_LOCAL_COMM instead"},
+                          "it is enough that endpoints are opened without FI_LOCAL_COMM"},
     [WHOLE_LINES] = {OPTION(EFA_WRITE_IN_ORDER_ALIGNED_128_BYTES), true, "1.18",
                      "LL and LL128 depend on the instance type"},
     /* Only the stock of receives keeps a completion queue from being overrun. */
@@ -145,7 +145,8 @@ static void try_options(struct ofi_fabric *fabric, struct fid_ep *ep)
     caps->whole_lines = fabric->options & IR_BIT(WHOLE_LINES);
 
     try_option(fabric, ep, NO_SHARED_MEMORY);
-    try_option(fabric, ep, WRITES_TAKE_RECEIVES);
+    if (!ir_efa_guards_queues(fabric))
+        try_option(fabric, ep, WRITES_TAKE_RECEIVES);
     learn_send_limit(fabric, ep);
 }
 
@@ -183,10 +184,11 @@ void ir_efa_narrow(const struct ofi_port *port)
         [IR_IN] = FI_WRITE,
         [IR_OUT] = FI_REMOTE_WRITE,
     };
-    const struct ofi_fabric *fabric = port->owner;
     uint64_t dropped = unused[port->role];
 
-    if (fabric->provider->may_emulate && !(fabric->options & IR_BIT(NO_SHARED_MEMORY)))
+    /* The option alone closes a domain's shm late, under any port that another thread is opening.
+     */
+    if (port->owner->provider->may_emulate)
         dropped |= FI_LOCAL_COMM;
     port->info->caps &= ~dropped;
     port->info->tx_attr->caps &= ~dropped;
@@ -204,7 +206,25 @@ ir_status ir_efa_set_options(const struct ofi_port *port, struct ir_cause *why)
     return IR_OK;
 }
 
+/* efa-direct goes by the mode, from 2.4 on, and the efa fabric by the option. */
 bool ir_efa_guards_queues(const struct ofi_fabric *fabric)
 {
-    return fabric->options & IR_BIT(WRITES_TAKE_RECEIVES);
+    return fabric->infos->mode & FI_RX_CQ_DATA || fabric->options & IR_BIT(WRITES_TAKE_RECEIVES);
+}
+
+/* An address is the NIC's 16 bytes, the queue pair's 2, and then what tells its lives apart. */
+bool ir_efa_is_same_queue_pair(const struct ir_address *a, const struct ir_address *b)
+{
+    return !memcmp(a->bytes, b->bytes, 16 + 2);
+}
+
+/*
+ * A read of efa-direct's queue that meets an error stays at it, though it may return only the
+ * entries before it. libfabric 2.3.1 and 2.4 crash if the endpoint then closes.
+ */
+void ir_efa_finish_reading(struct ofi_port *port)
+{
+    struct ofi_cq_error unwanted = {0};
+
+    fi_cq_readerr(port->cq, &unwanted.known, 0);
 }

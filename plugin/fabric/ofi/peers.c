@@ -18,6 +18,9 @@ ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, co
     if (inserted == 1)
         return IR_OK;
     peer->entry = FI_ADDR_NOTAVAIL;
+    if (!inserted && port->owner->provider->efa)
+        return ir_fail(why, IR_FABRIC,
+                       "the NIC refuses the peer's address; is it in another availability zone?");
     return ir_ofi_check(port->owner, "fi_av_insert", inserted ? inserted : -FI_EADDRNOTAVAIL, why);
 }
 
@@ -61,7 +64,7 @@ static void warn_if_crowded(struct ofi_port *port)
     size_t room = port->cq_entries / PEER_STRIPES;
 
     if (port->crowded || port->role != IR_IN || !fabric->provider->efa ||
-        ir_efa_guards_queues(fabric) || HASH_COUNT(port->peers) <= room)
+        ir_efa_guards_queues(fabric) || port->peers_in_use <= room)
         return;
     port->crowded = true;
     ir_warn(fabric->log,
@@ -84,11 +87,31 @@ ir_status ir_ofi_insert(struct ir_port *base, const struct ir_address *address,
         ir_status status = add_peer(port, address, &peer, why);
         if (status)
             return status;
-        warn_if_crowded(port);
     }
-    peer->users++;
+    port->peers_in_use += !peer->users++;
+    warn_if_crowded(port);
     *out = &peer->base;
     return IR_OK;
+}
+
+/* Before libfabric 2.6, EFA would drop the successor's entry in its place, and later crash. */
+static bool has_successor(const struct ofi_peer *peer)
+{
+    for (const struct ofi_peer *later = peer->hh.next; later; later = later->hh.next)
+        if (ir_efa_is_same_queue_pair(&later->base.address, &peer->base.address))
+            return true;
+    return false;
+}
+
+/*
+ * Were a removed peer of the efa fabric to return, it would go on from its own count of our sends,
+ * and would not repeat the handshake that our writes wait for.
+ */
+static bool must_stay(const struct ofi_port *port, const struct ofi_peer *peer)
+{
+    const struct ir_ofi_provider *provider = port->owner->provider;
+
+    return provider->numbers_sends || (provider->efa && has_successor(peer));
 }
 
 void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer)
@@ -99,8 +122,7 @@ void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer)
         /* shm hands a removed peer's place, still marked as connected, to the next one. */
         if (port->shm.guard)
             return;
-        /* The peer would go on from its own count of our sends, and we from 0. */
-        if (port->role == IR_CONTROL && port->owner->provider->numbers_sends) {
+        if (must_stay(port, peer)) {
             if (HASH_COUNT(port->peers) > MOST_REMEMBERED && !port->base.health)
                 port->base.health = IR_PORT_SPENT;
             return;
@@ -115,7 +137,7 @@ void ir_ofi_remove(struct ir_port *base, struct ir_peer *peer)
 {
     struct ofi_port *port = ofi_port(base);
 
-    ofi_peer(peer)->users--;
+    port->peers_in_use -= !--ofi_peer(peer)->users;
     ir_ofi_drop_if_unused(port, ofi_peer(peer));
     if (port->shm.guard)
         ir_shm_assess(port);

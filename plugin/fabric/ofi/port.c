@@ -164,6 +164,8 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
 /* No poll may come between these steps: on sockets it could still place bytes, or crash. */
 void ir_ofi_free_port(struct ofi_port *port)
 {
+    if (port->ep && port->owner->provider->efa)
+        ir_efa_finish_reading(port);
     OFI_CLOSE(port->ep);
     ir_ofi_deregister_all(port);
     OFI_CLOSE(port->av);

@@ -2,18 +2,17 @@
 /* What EFA's own error numbers mean to a user. They are those of the provider's efa_errno.h. */
 #include "plugin/fabric/ofi/providers.h"
 
-#define OF_A_PEER(code, advice)                                                                    \
+#define ROW(code, advice, ...)                                                                     \
     {                                                                                              \
-        code, true, "EFA error " #code ": " advice                                                 \
+        .number = code, .text = "EFA error " #code ": " advice, __VA_ARGS__                        \
     }
-#define LOCAL(code, advice)                                                                        \
-    {                                                                                              \
-        code, false, "EFA error " #code ": " advice                                                \
-    }
+#define OF_A_PEER(code, advice) ROW(code, advice, .of_a_peer = true)
+#define LOCAL(code, advice) ROW(code, advice, .fatal = false)
+#define FATAL(code, advice) ROW(code, advice, .fatal = true)
 
 const struct ir_ofi_error ir_efa_errors[] = {
-    LOCAL(1, "the NIC flushed the endpoint's queue; look in dmesg for a reset of the efa device"),
-    LOCAL(2, "the NIC reports an internal fault; look in dmesg, and at the instance's health"),
+    FATAL(1, "the NIC flushed the endpoint's queue; look in dmesg for a reset of the efa device"),
+    FATAL(2, "the NIC reports an internal fault; look in dmesg, and at the instance's health"),
     LOCAL(3, "the NIC lacks this operation; update the EFA driver and rdma-core"),
     LOCAL(4, "the NIC has lost the peer's address handle; look in dmesg"),
     LOCAL(5, "the NIC refuses a local buffer; was it freed while it was registered?"),

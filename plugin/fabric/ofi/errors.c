@@ -45,19 +45,23 @@ struct ir_ofi_error ir_ofi_explain(const struct ofi_fabric *fabric, int error, i
                                  .text = fabric->library.strerror(error ? abs(error) : FI_EOTHER)};
 }
 
+void ir_ofi_condemn(struct ofi_port *port, const struct ir_ofi_error *error)
+{
+    if (port->base.health != IR_PORT_BROKEN)
+        ir_warn(port->owner->log, "a port on %s has failed, and will be replaced: %s (%d)",
+                port->owner->nics[port->nic].name, error->text, error->number);
+    port->base.health = IR_PORT_BROKEN;
+}
+
 static void on_event_error(struct ofi_port *port, const struct fi_eq_err_entry *entry)
 {
     const struct ofi_fabric *fabric = port->owner;
     struct ir_ofi_error error = ir_ofi_explain(fabric, entry->err, entry->prov_errno);
-    const char *nic = fabric->nics[port->nic].name;
 
-    if (!error.of_a_peer && port->base.health != IR_PORT_BROKEN) {
-        port->base.health = IR_PORT_BROKEN;
-        ir_warn(fabric->log, "a port on %s has failed, and will be replaced: %s (%d)", nic,
-                error.text, error.number);
-    } else if (error.text != port->complaint) {
-        ir_info(fabric->log, "a port on %s reports %s", nic, error.text);
-    }
+    if (!error.of_a_peer && port->base.health != IR_PORT_BROKEN)
+        ir_ofi_condemn(port, &error);
+    else if (error.text != port->complaint)
+        ir_info(fabric->log, "a port on %s reports %s", fabric->nics[port->nic].name, error.text);
     port->complaint = error.text;
 }
 

@@ -11,6 +11,7 @@
 struct ir_ofi_error {
     int number;
     bool of_a_peer; /* it says nothing against the port that reports it */
+    bool fatal;     /* to the port, even if it is reported for one operation */
     const char *text;
 };
 

@@ -14,6 +14,7 @@ enum {
     PEER_RMAS = 64,
     /* Also bounds how long the target's poll can take, which on shm does all the copying. */
     PEER_BYTES = 16 << 20,
+    MOST_RETIRED = 4096,
 };
 
 /*
@@ -108,6 +109,17 @@ static void free_op(struct ofi_port *port, struct ofi_op *op)
     ir_pool_give(pool, op);
 }
 
+/*
+ * An emulated write that has failed may end again, even as a success. With its context in new use,
+ * that would release another write's source early. The provider keeps its own record for good too.
+ */
+static void retire_op(struct ofi_port *port, struct ofi_op *op)
+{
+    op->kind = OFI_IDLE;
+    if (++port->retired_ops > MOST_RETIRED && !port->base.health)
+        port->base.health = IR_PORT_SPENT;
+}
+
 ir_status ir_ofi_send(struct ir_port *base, struct ir_peer *peer, const void *packet, size_t length,
                       struct ir_cause *why)
 {
@@ -187,7 +199,10 @@ static size_t finish_post(struct ofi_port *port, struct ofi_op *op, const char *
         TAILQ_REMOVE(&port->busy_peers, peer, in_busy);
         ir_ofi_drop_if_unused(port, peer);
     }
-    free_op(port, op);
+    if (error && reported && port->owner->provider->may_emulate)
+        retire_op(port, op);
+    else
+        free_op(port, op);
     return reported;
 }
 
@@ -258,11 +273,13 @@ static size_t read_errors(struct ofi_port *port, struct ir_event *events, size_t
         struct fi_cq_err_entry *entry = &room.known;
         if (fi_cq_readerr(port->cq, entry, 0) != 1)
             break;
-        const char *error = ir_ofi_explain(port->owner, entry->err, entry->prov_errno).text;
+        struct ir_ofi_error error = ir_ofi_explain(port->owner, entry->err, entry->prov_errno);
+        if (error.fatal)
+            ir_ofi_condemn(port, &error);
         if (is_remote(port, entry->flags))
             ir_ofi_end_landing(port, entry->op_context);
         else
-            count += finish_op(port, entry->op_context, 0, error, &events[count]);
+            count += finish_op(port, entry->op_context, 0, error.text, &events[count]);
     }
     return count;
 }

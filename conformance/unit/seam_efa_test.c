@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "plugin/fabric/ofi/backend.h" /* before seam.h, whose `fabric` it would shadow */
+
 #include "conformance/bench/bare.h"
 #include "conformance/program.h"
 #include "conformance/unit/seam.h"
@@ -100,9 +102,11 @@ static const struct installation {
     {ON_EFA, GPU | WHOLE, NULL, "efa-direct", "is assumed to stop late writes"},
     {ON_EFA_RDM, GPU | WHOLE, NULL, "efa-rdm", ""},
     {ON_EFA_P4D, GPU | EMULATED, NULL, "efa-rdm", "builds writes from sends and reads"},
-    {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=1.18", "efa-rdm", "without FI_LOCAL_COMM"},
+    {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=1.18", "efa-rdm", "which needs libfabric 1.21"},
     {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=1.22", "efa-rdm", "which needs libfabric 2.5"},
-    {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=2.1", "efa-direct", "which needs libfabric 2.5"},
+    {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=2.1", "efa-rdm", "which needs libfabric 2.5"},
+    {ON_EFA_P4D, GPU | EMULATED, "SIM_EFA_RELEASE=2.1", "efa-rdm", "builds writes"},
+    {ON_EFA, GPU | WHOLE, "SIM_EFA_RELEASE=2.4", "efa-direct", ""},
     {ON_EFA, GPU | WHOLE, "SIM_EFA_LACKS=efa-direct", "efa-rdm", ""},
     {ON_EFA, GPU | WHOLE, "SIM_EFA_LACKS=unsolicited", "efa-direct", ""},
     {ON_EFA, GPU | WHOLE, "SIM_EFA_LACKS=nic", "efa-direct", ""},
@@ -114,7 +118,7 @@ static const struct installation {
     {ON_EFA_RDM, EMULATED, "FI_EFA_USE_DEVICE_RDMA=0", "efa-rdm", "does no RDMA reads"},
     {ON_EFA, WHOLE, "SIM_EFA_REFUSES=cuda-api", "efa-direct", "1.18: GPUDirect is off"},
     {ON_EFA, GPU, "SIM_EFA_REFUSES=write-128", "efa-direct", "128_BYTES, which needs"},
-    {ON_EFA, GPU | WHOLE, "SIM_EFA_REFUSES=unsolicited", "efa-direct", "only its size guards"},
+    {ON_EFA_RDM, GPU | WHOLE, "SIM_EFA_REFUSES=unsolicited", "efa-rdm", "only its size guards"},
     {ON_EFA, GPU | WHOLE, "SIM_EFA_REFUSES=max-msg-size", "efa-direct", ""},
     {ON_EFA_RDM, GPU | WHOLE, "SIM_EFA_REFUSES=shared-memory", "efa-rdm", "needs libfabric 1.21"},
     {ON_EFA_RDM, GPU | EMULATED, "SIM_EFA_REFUSES=emulated-write", "efa-rdm", "builds writes"},
@@ -232,14 +236,19 @@ START_TEST(gpu_memory_takes_a_write_at_its_offset_and_is_flushed)
     struct ir_extent extent = gpu_extent(allocation, offset, MESSAGE);
     const struct ir_region *region = register_on(&pair.in, &extent);
     ck_assert(region->by_dmabuf == gpu_rows[_i].by_dmabuf);
+    int kept = dup(extent.dmabuf);
+    char *other = sim_gpu_allocate(0, size);
+    ck_assert_int_eq(dup2(sim_gpu_export(other, size), extent.dmabuf), extent.dmabuf);
     pair.rma.remote = region->base;
     pair.rma.key = region->key;
     pair_write(&pair);
+    extent.dmabuf = kept;
     flush_through_own_address(&extent);
 
     sim_gpu_copy(pair.in.buffer, extent.base, MESSAGE);
     ck_assert(has_pattern(pair.in.buffer, MESSAGE));
     ck_assert(is_all(sim_gpu_landed(allocation), offset, 0));
+    ck_assert(is_all(sim_gpu_landed(other), size, 0));
     pair_close(&pair);
 }
 END_TEST
@@ -335,6 +344,235 @@ START_TEST(address_that_is_removed_and_inserted_again_is_still_heard)
     ck_assert_msg(!strstr(seam_log, "EFA error"), "%.1000s", seam_log);
     end_free(&a);
     end_free(&b);
+    seam_close();
+}
+END_TEST
+
+START_TEST(target_that_is_removed_and_inserted_again_still_takes_writes)
+{
+    struct pair pair;
+
+    seam_open(_i);
+    pair_open(&pair, MESSAGE);
+    pair_write(&pair);
+    fabric->ops->remove_address(pair.out.port, pair.rma.peer);
+    pair.rma.peer = end_insert(&pair.out, &pair.in);
+    pair.in.events[IR_EVENT_LANDED] = 0;
+    pair_write(&pair);
+    pair_close(&pair);
+}
+END_TEST
+
+/* As after a fence, when the old address waits for its last writes to fail. */
+START_TEST(address_may_be_removed_after_its_queue_pair_has_a_successor)
+{
+    struct pair pair;
+
+    setenv("SIM_EFA_RELEASE", "2.5", 1);
+    seam_open(_i);
+    pair_open(&pair, MESSAGE);
+    struct ir_peer *old = pair.rma.peer;
+    end_free(&pair.in);
+    end_open(&pair.in, IR_IN, MESSAGE);
+    end_insert(&pair.in, &pair.out);
+    pair.rma = rma_between(&pair.out, end_insert(&pair.out, &pair.in), &pair.in, 0);
+    fabric->ops->remove_address(pair.out.port, old);
+    pair_write(&pair);
+    fabric->ops->remove_address(pair.out.port, pair.rma.peer);
+    pair_close(&pair);
+}
+END_TEST
+
+START_TEST(address_that_the_nic_refuses_names_the_availability_zone)
+{
+    struct ir_peer *peer;
+    struct ir_cause why;
+    struct end end;
+
+    seam_open(ON_EFA);
+    end_open(&end, IR_CONTROL, 1);
+    const struct ir_address nowhere = {.length = end.port->address.length};
+    ck_assert(fabric->ops->insert_address(end.port, &nowhere, &peer, &why));
+    ck_assert_msg(strstr(why.text, "availability zone"), "%s", why.text);
+    end_free(&end);
+    seam_close();
+}
+END_TEST
+
+/* Returns a write from the pair's out port to a port that has closed. */
+static struct ir_rma doomed_write(struct pair *pair)
+{
+    struct end gone;
+
+    end_open(&gone, IR_IN, pair->out.size);
+    struct ir_rma rma = rma_between(&pair->out, end_insert(&pair->out, &gone), &gone, 0);
+    end_free(&gone);
+    return rma;
+}
+
+static void post_without_polling(struct end *out, const struct ir_rma *rma)
+{
+    struct ir_cause why;
+
+    for (ir_status status; (status = fabric->ops->write(out->port, rma, &why));)
+        require(status == IR_AGAIN && seam_has_time(), "a write was not taken");
+}
+
+static void let_the_nic_finish(void)
+{
+    fabric->ops->pause(fabric, 50 * IR_MS);
+}
+
+START_TEST(port_may_close_with_an_error_behind_its_last_completion)
+{
+    struct pair pair;
+
+    setenv("SIM_EFA_RELEASE", "2.4", 1);
+    seam_open(ON_EFA);
+    pair_open(&pair, 8);
+    const struct ir_rma doomed = doomed_write(&pair);
+    post_without_polling(&pair.out, &pair.rma);
+    let_the_nic_finish();
+    post_without_polling(&pair.out, &doomed);
+    let_the_nic_finish();
+    end_poll(&pair.out);
+    ck_assert(pair.out.events[IR_EVENT_RELEASED] && !pair.out.events[IR_EVENT_FAILED]);
+    pair_close(&pair);
+}
+END_TEST
+
+START_TEST(failed_write_that_ends_again_does_not_end_the_next)
+{
+    struct pair pair;
+
+    setenv("SIM_EFA_RELEASE", _i ? "2.6" : "1.22", 1);
+    seam_open(ON_EFA_P4D);
+    pair_open(&pair, MESSAGE);
+    const struct ir_rma doomed = doomed_write(&pair);
+    post_without_polling(&pair.out, &doomed);
+    while (!pair.out.events[IR_EVENT_FAILED])
+        seam_turn(&pair.out, &pair.out);
+
+    post_without_polling(&pair.out, &pair.rma);
+    seam_idle(&pair.out, &pair.out, 100); /* it cannot end, as its target does not poll */
+    ck_assert(pair.out.events[IR_EVENT_FAILED] == 1 && !pair.out.events[IR_EVENT_RELEASED]);
+    while (!pair.in.events[IR_EVENT_LANDED] || !pair.out.events[IR_EVENT_RELEASED])
+        seam_turn(&pair.out, &pair.in);
+    ck_assert(has_pattern(pair.in.buffer, MESSAGE));
+    pair_close(&pair);
+}
+END_TEST
+
+/* The provider gives each error a text, and answers a quarter of the calls with "try again". */
+START_TEST(each_of_many_queued_errors_is_reported_once)
+{
+    enum {
+        ERRORS = 64
+    };
+    unsigned char reports[ERRORS] = {0};
+    struct ir_event events[ERRORS];
+    struct pair pair;
+
+    seam_open(_i);
+    pair_open(&pair, 8);
+    struct ir_rma doomed = doomed_write(&pair);
+    for (size_t i = 0; i < ERRORS; i++) {
+        doomed.context = &reports[i];
+        post_without_polling(&pair.out, &doomed);
+    }
+    let_the_nic_finish();
+    for (size_t total = 0, quiet = 0; total < ERRORS || quiet++ < 100;) {
+        size_t count = fabric->ops->poll(pair.out.port, events, ERRORS);
+        for (size_t i = 0; i < count; i++, total++) {
+            ck_assert(events[i].kind == IR_EVENT_FAILED && strstr(events[i].error, "EFA error 9"));
+            ++*(unsigned char *)events[i].context;
+        }
+        require(seam_has_time(), "only %zu errors came", total);
+    }
+    ck_assert(is_all(reports, ERRORS, 1));
+    pair_close(&pair);
+}
+END_TEST
+
+/* In a world of the test's own, a violation is kept and does not abort. */
+static struct ofi_port *open_for_misuse(struct end *end)
+{
+    ck_assert(sim_start("efa", 1, 1, 1));
+    sim_suit_efa();
+    sim_profile()->again = 0;
+    seam_open(ON_EFA);
+    end_open(end, IR_CONTROL, 1);
+    return ofi_port(end->port);
+}
+
+static void expect_violation(struct end *end, const char *words)
+{
+    const char *violation = sim_violation();
+
+    require(violation && strstr(violation, words), "the provider did not say '%s'", words);
+    end_free(end);
+    seam_close();
+    sim_stop();
+}
+
+START_TEST(provider_rejects_an_error_entry_that_is_used_again_uncleared)
+{
+    struct ofi_cq_error entry = {0};
+    struct fi_cq_data_entry completion;
+    struct end end;
+    struct ofi_port *port = open_for_misuse(&end);
+
+    sim_wear_ports(0, IR_CONTROL, IR_PORT_BROKEN);
+    do
+        ck_assert_int_eq(fi_cq_read(port->cq, &completion, 1), -FI_EAVAIL);
+    while (fi_cq_readerr(port->cq, &entry.known, 0) == -FI_EAGAIN);
+    ck_assert(entry.known.err_data_size && !sim_violation());
+    fi_cq_readerr(port->cq, &entry.known, 0);
+    expect_violation(&end, "had not cleared");
+}
+END_TEST
+
+START_TEST(provider_owns_a_context_until_its_completion_is_read)
+{
+    static const char *const misuses[] = {"still in use", "no context", "changed a context"};
+    struct end end;
+    struct ofi_port *port = open_for_misuse(&end);
+    struct ofi_op *posted = TAILQ_FIRST(&port->receives.waiting);
+
+    ck_assert(port->info->mode & FI_CONTEXT2);
+    ck_assert(is_all((unsigned char *)&posted->scratch, sizeof(posted->scratch), 0xef));
+    if (_i < 2) {
+        fi_recv(port->ep, posted->packet, 1, posted->descriptor, FI_ADDR_UNSPEC,
+                _i ? NULL : posted);
+    } else {
+        posted->scratch.internal[IR_COUNT(posted->scratch.internal) - 1] = NULL;
+        sim_wear_ports(0, IR_CONTROL, IR_PORT_BROKEN);
+        seam_idle(&end, &end, 100);
+    }
+    expect_violation(&end, misuses[_i]);
+}
+END_TEST
+
+/* Devices that have a NIC in common share its domain, and no lock. The rival stops halfway. */
+START_TEST(first_two_ports_of_a_domain_may_open_at_once)
+{
+    struct ir_cause why;
+    struct end end;
+
+    seam_open(_i);
+    struct ofi_fabric *owner = ofi_fabric(fabric);
+    struct ofi_port rival = {
+        .owner = owner, .role = IR_OUT, .info = owner->library.dupinfo(owner->infos)};
+    ir_efa_narrow(&rival);
+    require(!ir_ofi_join_domain(&rival, &why), "%s", why.text);
+    ck_assert(!fi_cq_open(rival.domain->fid, &(struct fi_cq_attr){0}, &rival.cq, NULL));
+
+    end_open(&end, IR_OUT, 1);
+    ck_assert_ptr_eq(ofi_port(end.port)->domain, rival.domain);
+    end_free(&end);
+    fi_close(&rival.cq->fid);
+    ir_ofi_leave_domain(owner, rival.domain);
+    owner->library.freeinfo(rival.info);
     seam_close();
 }
 END_TEST
@@ -456,6 +694,17 @@ static void add_efa_tests(TCase *tests)
     tcase_add_loop_test(tests, endpoint_that_dies_is_reported_broken, ON_EFA, EFA_BACKENDS);
     tcase_add_loop_test(tests, address_that_is_removed_and_inserted_again_is_still_heard, ON_EFA,
                         EFA_BACKENDS);
+    tcase_add_loop_test(tests, target_that_is_removed_and_inserted_again_still_takes_writes, ON_EFA,
+                        EFA_BACKENDS);
+    tcase_add_loop_test(tests, address_may_be_removed_after_its_queue_pair_has_a_successor, ON_EFA,
+                        EFA_BACKENDS);
+    tcase_add_test(tests, address_that_the_nic_refuses_names_the_availability_zone);
+    tcase_add_test(tests, port_may_close_with_an_error_behind_its_last_completion);
+    tcase_add_loop_test(tests, failed_write_that_ends_again_does_not_end_the_next, 0, 2);
+    tcase_add_loop_test(tests, each_of_many_queued_errors_is_reported_once, ON_EFA, EFA_BACKENDS);
+    tcase_add_test(tests, provider_rejects_an_error_entry_that_is_used_again_uncleared);
+    tcase_add_loop_test(tests, provider_owns_a_context_until_its_completion_is_read, 0, 3);
+    tcase_add_loop_test(tests, first_two_ports_of_a_domain_may_open_at_once, ON_EFA, EFA_BACKENDS);
     tcase_add_loop_test(tests, writes_wait_for_a_target_that_does_not_poll, ON_EFA, ON_EFA_RDM + 1);
     tcase_add_test(tests, process_may_fork_on_an_old_kernel);
     tcase_add_loop_test(tests, benchmarks_baseline_carries_a_message, ON_EFA, EFA_BACKENDS);

@@ -33,17 +33,15 @@ struct efa_arrival {
 /* [rdm/efa_rdm_ep_fiops.c] */
 static bool goes_through_shm(const struct efa_endpoint *endpoint, const struct sim_port *target)
 {
-    const struct efa_options *options = &endpoint->options;
-
-    return target && target->rank == endpoint->port->rank && options->shared_memory &&
-           (options->cuda_api || !(endpoint->caps & FI_HMEM));
+    return target && target->rank == endpoint->port->rank && endpoint->domain->has_shm &&
+           efa_allows_shm(endpoint);
 }
 
 /*
  * On the efa fabric the target's poll does the work of an emulated operation, and answers the
  * handshake that the first RMA to a peer waits for. [rdm/efa_rdm_rma.c, rdm/efa_rdm_rma.h]
  */
-static void plan_rma(struct sim_transfer *transfer, const struct efa_op *op)
+static void plan_rma(struct sim_transfer *transfer, struct efa_op *op)
 {
     const struct efa_endpoint *endpoint = op->endpoint;
     const struct efa_endpoint *target = transfer->target ? transfer->target->owner : NULL;
@@ -53,6 +51,7 @@ static void plan_rma(struct sim_transfer *transfer, const struct efa_op *op)
     bool emulated = efa_emulates(endpoint, !transfer->is_read) || (compares && differs);
     bool greets = compares && target != endpoint && !op->peer->has_shaken_hands;
 
+    op->ends_again = emulated && !transfer->is_read && op->entry.len > EFA_MTU;
     transfer->awaits_poll = emulated || greets;
     transfer->marks |= (compares || emulated ? 0 : MUST_BE_KNOWN | MUST_MATCH) |
                        (transfer->awaits_poll ? SHAKES_HANDS : 0) |
@@ -92,6 +91,18 @@ static bool is_in_range(const struct ir_rma *rma, const struct sim_region *regio
     return offset <= region->length && rma->length <= region->length - offset;
 }
 
+/*
+ * The target of an emulated write has its own device fetch the bytes. Before 2.2, efa_mr_reg_impl
+ * lets a device that has no RDMA writes store only into memory that allows FI_RECV. [efa_mr.c]
+ */
+static bool device_may_store(const struct efa_mr *mr)
+{
+    const struct efa_domain *domain = mr->domain;
+
+    return mr->access & FI_RECV || !efa_is_before(domain, 2, 2) ||
+           (domain->device.writes && !efa_is_before(domain, 1, 18));
+}
+
 /* An address that has been removed since is a race that the caller cannot help, and only fails. */
 static bool admits(struct sim_transfer *transfer, const struct sim_region *region)
 {
@@ -110,6 +121,8 @@ static bool admits(struct sim_transfer *transfer, const struct sim_region *regio
         return turn_away(transfer, SIM_BAD_KEY, "with a bad key or range");
     if (!(mr->access & endpoint->caps & needed))
         return turn_away(transfer, SIM_BAD_KEY, "in a way that the target has not allowed");
+    if (!transfer->is_read && !device_may_store(mr))
+        return turn_away(transfer, SIM_BAD_KEY, "where the target's device may not store");
     if (marks & MUST_MATCH && marks & HAS_DATA &&
         endpoint->options.unsolicited != !!(marks & UNSOLICITED))
         return turn_away(transfer, SIM_MISMATCH, NULL);
@@ -259,6 +272,32 @@ static void released(struct sim_transfer *transfer, bool failed)
 const struct sim_front efa_front = {
     .taken = taken, .admits = admits, .landed = landed, .released = released};
 
+/*
+ * A long emulated write that has failed may end again. efa_rdm_pke_handle_eor_recv reports success
+ * if the target read it after all [rdm/efa_rdm_pke_nonreq.c], and before 2.3.1
+ * efa_rdm_txe_handle_error reports each packet that fails [rdm/efa_rdm_ope.c]. Here that comes at
+ * the worst time, when a later post may have the same context.
+ */
+static void end_again(struct efa_endpoint *endpoint)
+{
+    for (struct efa_op *op; endpoint->tx_count && (op = TAILQ_FIRST(&endpoint->given_up));) {
+        TAILQ_REMOVE(&endpoint->given_up, op, in_queue);
+        if (!efa_is_before(endpoint->domain, 2, 4))
+            op->error = 0;
+        efa_push_completion(endpoint->tx_cq, op);
+    }
+}
+
+/* efa_cq_readfrom passes on what the device says, and writes no event for it. [efa_cq.c] */
+static void flush_receives(struct efa_endpoint *endpoint)
+{
+    for (struct efa_op *op; (op = TAILQ_FIRST(&endpoint->receives));) {
+        TAILQ_REMOVE(&endpoint->receives, op, in_queue);
+        endpoint->rx_count--;
+        efa_complete_op(op, EFA_INTERNAL_ERROR);
+    }
+}
+
 /* The port's own queue holds only the packets that a test has injected. */
 void efa_progress(struct efa_endpoint *endpoint)
 {
@@ -267,4 +306,7 @@ void efa_progress(struct efa_endpoint *endpoint)
     while (sim_poll(&endpoint->port->base, &event, 1))
         line_up(endpoint, event.bytes, event.length);
     efa_match_receives(endpoint);
+    end_again(endpoint);
+    if (endpoint->direct && endpoint->port->base.health == IR_PORT_BROKEN)
+        flush_receives(endpoint);
 }

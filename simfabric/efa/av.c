@@ -27,7 +27,7 @@ static void enter_in_table(struct efa_av *av, struct efa_peer *peer)
         av->table = sim_resize(av->table, ++av->room, sizeof(*av->table));
     av->table[index] = peer;
     peer->index = index;
-    peer->has_shaken_hands = false;
+    peer->turn = av->insertions++;
     av->object.rank->census.peers++;
 }
 
@@ -49,8 +49,12 @@ static fi_addr_t insert_one(struct efa_av *av, const struct efa_address *given)
         *peer = (struct efa_peer){.base.address = address, .index = FI_ADDR_NOTAVAIL};
         HASH_ADD(hh, av->by_address, base.address.bytes, address.length, peer);
     }
-    if (peer->index == FI_ADDR_NOTAVAIL)
-        enter_in_table(av, peer);
+    if (peer->index != FI_ADDR_NOTAVAIL)
+        return peer->index;
+    /* [rdm/efa_rdm_ep_utils.c] efa_rdm_ep_post_handshake_or_queue answers each peer only once. */
+    if (peer->has_shaken_hands)
+        efa_violate("removed and inserted an address, whose handshake will not come again");
+    enter_in_table(av, peer);
     return peer->index;
 }
 
@@ -74,6 +78,22 @@ static int insert_addresses(struct fid_av *fid, const void *addresses, size_t co
     return (int)inserted;
 }
 
+/*
+ * Before 2.6, efa_av_reverse_av_remove drops the newest entry for that NIC and queue pair number,
+ * whichever was meant. The next removal, or closing the vector, then follows a dead pointer.
+ */
+static bool would_drop_another(const struct efa_av *av, const struct efa_peer *peer)
+{
+    for (size_t i = 0; efa_is_before(av->domain, 2, 6) && i < av->room; i++) {
+        const struct efa_peer *other = av->table[i];
+        if (other && other->turn > peer->turn &&
+            !memcmp(other->base.address.bytes, peer->base.address.bytes,
+                    offsetof(struct efa_address, pad)))
+            return true;
+    }
+    return false;
+}
+
 static int remove_addresses(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
 {
     EFA_CALL;
@@ -86,6 +106,8 @@ static int remove_addresses(struct fid_av *fid, fi_addr_t *indices, size_t count
             return efa_violate("removed an address that it had not inserted");
         if (peer->posted) /* [man/fi_av.3.md] leaves what becomes of them undefined */
             return efa_violate("removed an address with operations in flight to it");
+        if (would_drop_another(av, peer))
+            return efa_violate("removed an address before a newer one of the same queue pair");
         av->table[peer->index] = NULL;
         peer->index = FI_ADDR_NOTAVAIL;
         av->object.rank->census.peers--;

@@ -58,12 +58,12 @@ static ssize_t read_entries(struct fid_cq *fid, void *buffer, size_t most)
         if (endpoint->port && (endpoint->tx_cq == cq || endpoint->rx_cq == cq))
             efa_progress(endpoint);
     TAILQ_FOREACH_SAFE(op, &cq->entries, in_queue, next) {
-        if (op->error && !count) {
-            cq->error_announced = true;
-            return -FI_EAVAIL;
-        }
-        if (op->error || count == most)
+        if (count == most)
             break;
+        if (op->error) { /* efa_cq_readfrom stays at it, even if it has entries to return */
+            cq->error_announced = true;
+            return count ? (ssize_t)count : -FI_EAVAIL;
+        }
         memcpy((char *)buffer + count++ * cq->entry_bytes, &op->entry, cq->entry_bytes);
         hand_over(cq, op);
     }
@@ -110,12 +110,14 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
     EFA_CALL;
     struct efa_cq *cq = IR_CONTAINER(fid, struct efa_cq, fid);
     struct efa_op *op = TAILQ_FIRST(&cq->entries);
+    bool announced = cq->error_announced;
     int error = check_error_entry(cq, entry);
 
     (void)flags;
     if (error)
         return error;
-    if (!op || !op->error || (cq->domain->fabric->direct && !cq->error_announced) ||
+    cq->error_announced = false;
+    if (!op || !op->error || (cq->domain->fabric->direct && !announced) ||
         sim_chance(ERROR_AGAIN_CHANCE))
         return -FI_EAGAIN;
     describe_error(cq, op, entry);
@@ -136,9 +138,11 @@ static int close_cq(struct fid *fid)
     struct efa_cq *cq = IR_CONTAINER(fid, struct efa_cq, fid);
     int error = efa_close_object(&cq->object, "a completion queue");
 
-    if (!error)
-        free(cq);
-    return error;
+    if (error)
+        return error;
+    cq->domain->queues--;
+    free(cq);
+    return 0;
 }
 
 static struct fi_ops cq_fid_ops = EFA_FID_OPS(close_cq);
@@ -169,6 +173,7 @@ int efa_open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq *
     cq->fid = (struct fid_cq){.fid = {FI_CLASS_CQ, context, &cq_fid_ops}, .ops = &cq_ops};
     cq->domain = IR_CONTAINER(fid, struct efa_domain, fid);
     efa_open_object(&cq->object, &cq->domain->object);
+    cq->domain->queues++;
     cq->entry_bytes = entry_bytes[attr->format];
     if (cq->domain->fabric->direct)
         cq->capacity = attr->size ? attr->size : DIRECT_DEFAULT_ENTRIES;

@@ -63,6 +63,7 @@ int efa_open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_dom
     domain->keyring = sim_new_port(domain->object.rank, nic, IR_ROLES);
     domain->caps = info->caps;
     domain->mr_mode = info->domain_attr->mr_mode;
+    domain->has_shm = !fabric->direct && info->caps & FI_LOCAL_COMM; /* [efa_shm.c] */
     TAILQ_INIT(&domain->endpoints);
     *out = &domain->fid;
     return 0;

@@ -154,6 +154,8 @@ struct efa_domain {
     struct sim_port *keyring;
     uint64_t caps;
     int mr_mode;
+    bool has_shm;
+    unsigned queues;
     TAILQ_HEAD(, efa_endpoint) endpoints;
     struct efa_mr *by_descriptor;
 };
@@ -169,6 +171,11 @@ static inline bool efa_lacks(const struct efa_domain *domain, enum efa_lack lack
 static inline bool efa_api_has(const struct efa_domain *domain, int major, int minor)
 {
     return domain->fabric->fid.api_version >= (uint32_t)FI_VERSION(major, minor);
+}
+
+static inline bool efa_is_before(const struct efa_domain *domain, int major, int minor)
+{
+    return domain->fabric->quirks.release < (uint32_t)FI_VERSION(major, minor);
 }
 
 /* memory.c */
@@ -194,6 +201,7 @@ struct efa_peer {
     struct ir_peer base;
     UT_hash_handle hh;
     fi_addr_t index; /* FI_ADDR_NOTAVAIL once it is removed */
+    uint64_t turn;   /* among the insertions */
     bool has_answered, has_shaken_hands;
     unsigned posted;
 };
@@ -205,6 +213,7 @@ struct efa_av {
     struct efa_peer *by_address; /* with those that were removed */
     struct efa_peer **table;
     size_t room;
+    uint64_t insertions;
 };
 int efa_open_av(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **out,
                 void *context);
@@ -223,6 +232,7 @@ struct efa_op {
     struct efa_peer *peer;
     uint64_t checksum; /* of a send's bytes */
     bool owns_context, owns_mr, has_data, silent;
+    bool ends_again; /* if it fails */
 };
 TAILQ_HEAD(efa_ops, efa_op);
 
@@ -242,7 +252,7 @@ struct efa_cq {
     struct efa_domain *domain;
     size_t entry_bytes, capacity, count;
     struct efa_ops entries;
-    bool error_announced;
+    bool error_announced;  /* a read has stopped at it */
     char error_text[1024]; /* [efa_base_ep.h] */
 };
 int efa_open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **out,
@@ -275,9 +285,12 @@ struct efa_endpoint {
     struct sim_port *port; /* NULL until it is enabled */
     uint64_t caps, mode;
     bool direct, error_reported;
+    bool has_received; /* a receive has been posted */
+    bool orders_sends;
     struct efa_options options;
     size_t tx_depth, rx_depth, tx_count, rx_count;
     struct efa_ops receives;
+    struct efa_ops given_up;           /* reported as failed, and yet to end again */
     TAILQ_HEAD(, efa_arrival) waiting; /* for a receive */
 };
 int efa_open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **out,
@@ -288,6 +301,7 @@ void efa_default_options(struct efa_endpoint *endpoint);
 /* The row of the option with that name, or -1. */
 int efa_option_named(const char *name);
 bool efa_emulates(const struct efa_endpoint *endpoint, bool write);
+bool efa_allows_shm(const struct efa_endpoint *endpoint);
 
 /* post.c */
 extern struct fi_ops_msg efa_msg_ops;

@@ -9,6 +9,14 @@ static struct efa_endpoint *endpoint_of(struct fid *fid)
     return IR_CONTAINER(fid, struct efa_endpoint, fid);
 }
 
+/* In 2.3.1 and 2.4, efa_cq_poll_ibv_cq then looks up the queue pair that has gone. [efa_cq.c] */
+static bool closing_would_crash(const struct efa_endpoint *endpoint)
+{
+    return endpoint->direct && !efa_is_before(endpoint->domain, 2, 3) &&
+           efa_is_before(endpoint->domain, 2, 5) &&
+           (endpoint->tx_cq->error_announced || endpoint->rx_cq->error_announced);
+}
+
 /* Destroying a queue pair cancels what it had posted, and nothing of that is reported. */
 static void destroy_queue_pair(struct efa_endpoint *endpoint)
 {
@@ -16,11 +24,14 @@ static void destroy_queue_pair(struct efa_endpoint *endpoint)
     struct efa_op *op, *next;
     struct efa_ops cancelled = TAILQ_HEAD_INITIALIZER(cancelled);
 
+    if (closing_would_crash(endpoint))
+        efa_violate("closed an endpoint while a read of its queue had stopped at an error");
     TAILQ_FOREACH(transfer, &endpoint->port->transfers, in_port) {
         op = transfer->rma.context;
         TAILQ_INSERT_TAIL(&cancelled, op, in_queue);
     }
     TAILQ_CONCAT(&cancelled, &endpoint->receives, in_queue);
+    TAILQ_CONCAT(&cancelled, &endpoint->given_up, in_queue);
     efa_turn_away_waiting(endpoint);
     endpoint->port->owner = NULL;
     sim_close_port(&endpoint->port->base);
@@ -139,6 +150,22 @@ static void give_address(struct sim_port *port)
     HASH_ADD(hh, sim.ports, base.address.bytes, sizeof(address), port);
 }
 
+/*
+ * efa_rdm_ep_update_shm takes shm from the whole domain, and leaves the shm queues of its other
+ * endpoints with nothing to bind to. [rdm/efa_rdm_ep_fiops.c]
+ */
+static int settle_shm(struct efa_endpoint *endpoint)
+{
+    struct efa_domain *domain = endpoint->domain;
+
+    if (!domain->has_shm || efa_allows_shm(endpoint))
+        return 0;
+    domain->has_shm = false;
+    if (domain->queues > 1U + (endpoint->tx_cq != endpoint->rx_cq))
+        return efa_violate("closed a domain's shm under another endpoint's completion queue");
+    return 0;
+}
+
 static int enable(struct efa_endpoint *endpoint)
 {
     struct sim_port *keyring = endpoint->domain->keyring;
@@ -150,6 +177,8 @@ static int enable(struct efa_endpoint *endpoint)
             "enabled an endpoint twice, or with no address vector or completion queue");
     if (!endpoint->eq) /* an internal error would abort the process */
         return efa_violate("enabled an endpoint with no event queue");
+    if (settle_shm(endpoint))
+        return -FI_EINVAL;
     ir_status status = sim_open_port(keyring->rank, keyring->nic, role_of(endpoint), &port, &why);
     if (status)
         return status == IR_EXHAUSTED ? -FI_ENOMEM : -FI_ENETDOWN;
@@ -213,11 +242,13 @@ int efa_open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_e
                                       .caps = info->caps,
                                       .mode = info->mode,
                                       .direct = domain->fabric->direct,
+                                      .orders_sends = info->tx_attr->msg_order & FI_ORDER_SAS,
                                       .tx_depth = info->tx_attr->size,
                                       .rx_depth = info->rx_attr->size};
     efa_open_object(&endpoint->object, &domain->object);
     efa_default_options(endpoint);
     TAILQ_INIT(&endpoint->receives);
+    TAILQ_INIT(&endpoint->given_up);
     TAILQ_INIT(&endpoint->waiting);
     TAILQ_INSERT_TAIL(&domain->endpoints, endpoint, in_domain);
     *out = &endpoint->fid;

@@ -4,14 +4,18 @@
 
 #include "simfabric/efa/efa.h"
 
-/* A port that the world has broken stands for a queue pair in its error state. */
+/*
+ * A port that the world has broken stands for a queue pair in its error state. On efa-direct its
+ * receives tell of that. One with none gets an event, which is kinder than the real provider: there
+ * only the next post would fail.
+ */
 static struct efa_endpoint *newly_broken(struct fid_eq *fid)
 {
     struct efa_endpoint *endpoint;
 
     TAILQ_FOREACH(endpoint, &IR_CONTAINER(fid, struct efa_eq, fid)->endpoints, in_eq)
         if (endpoint->port && endpoint->port->base.health == IR_PORT_BROKEN &&
-            !endpoint->error_reported)
+            !endpoint->error_reported && !(endpoint->direct && endpoint->has_received))
             break;
     return endpoint;
 }

@@ -35,9 +35,15 @@ bool efa_takes_unsolicited(const struct efa_device *device, const struct efa_qui
     return device->unsolicited && !(quirks->lacks & EFA_NO_UNSOLICITED);
 }
 
+/* Before that, efa-direct has RMA only on a device whose writes need no receive. */
+static bool knows_rx_cq_data(const struct efa_quirks *quirks)
+{
+    return quirks->release >= FI_VERSION(2, 4);
+}
+
 /*
- * [efa_prov_info.c]. The real efa fabric also has tags, atomics and ordered sends. They have no
- * model here, so they are not on offer.
+ * [efa_prov_info.c]. The real efa fabric also has tags and atomics. They have no model here, so
+ * they are not on offer.
  */
 static struct offer make_offer(const struct efa_device *device, const struct efa_quirks *quirks,
                                bool direct)
@@ -94,7 +100,8 @@ static bool tailor(struct offer *offer, const struct fi_info *hints, uint32_t ap
         offer->mr_mode |= hints->domain_attr ? hints->domain_attr->mr_mode & FI_MR_LOCAL : 0;
         return true;
     }
-    offer->mode |= hints->mode & FI_RX_CQ_DATA;
+    if (knows_rx_cq_data(offer->quirks))
+        offer->mode |= hints->mode & FI_RX_CQ_DATA;
     if (!(hints->caps & FI_RMA))
         return true;
     offer->max_msg_size = EFA_MAX_RDMA;
@@ -119,10 +126,12 @@ static bool suits_domain(const struct offer *offer, const struct fi_domain_attr 
 static bool suits_queues(const struct offer *offer, const struct fi_tx_attr *tx,
                          const struct fi_rx_attr *rx)
 {
-    if (tx && (tx->size > EFA_TX_DEPTH || tx->msg_order ||
+    uint64_t orders = offer->direct ? 0 : FI_ORDER_SAS;
+
+    if (tx && (tx->size > EFA_TX_DEPTH || tx->msg_order & ~orders ||
                (tx->mode && offer->mode & ~tx->mode & FI_CONTEXT2)))
         return false;
-    return !rx || (rx->size <= EFA_RX_DEPTH && !rx->msg_order);
+    return !rx || (rx->size <= EFA_RX_DEPTH && !(rx->msg_order & ~orders));
 }
 
 static bool suits(const struct offer *offer, const struct fi_info *hints)
@@ -170,6 +179,8 @@ static struct fi_info *describe(const struct offer *offer, const struct fi_info 
     info->tx_attr->caps = offer->caps & TX_CAPS;
     info->tx_attr->mode = offer->mode & FI_CONTEXT2;
     info->tx_attr->size = tx_depth ? tx_depth : EFA_TX_DEPTH;
+    info->tx_attr->msg_order = hints->tx_attr ? hints->tx_attr->msg_order : 0;
+    info->rx_attr->msg_order = hints->rx_attr ? hints->rx_attr->msg_order : 0;
     info->tx_attr->inject_size = EFA_INLINE_BYTES;
     info->tx_attr->iov_limit = info->tx_attr->rma_iov_limit = info->rx_attr->iov_limit = 1;
     info->rx_attr->caps = offer->caps & RX_CAPS;

@@ -80,7 +80,12 @@ void efa_retire_op(struct efa_op *op)
             efa_violate("changed a context before its completion was read");
             break;
         }
-    efa_free_op(op);
+    if (op->error && op->ends_again) {
+        op->ends_again = false;
+        TAILQ_INSERT_TAIL(&op->endpoint->given_up, op, in_queue);
+    } else {
+        efa_free_op(op);
+    }
 }
 
 void efa_free_op(struct efa_op *op)

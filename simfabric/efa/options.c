@@ -52,6 +52,12 @@ bool efa_emulates(const struct efa_endpoint *endpoint, bool write)
     return !endpoint->options.device_rdma || (write && !writes);
 }
 
+bool efa_allows_shm(const struct efa_endpoint *endpoint)
+{
+    return endpoint->options.shared_memory &&
+           (endpoint->options.cuda_api || !(endpoint->caps & FI_HMEM));
+}
+
 static int set_rnr_retry(struct efa_endpoint *endpoint, size_t value)
 {
     endpoint->options.rnr_retry = value;

@@ -111,6 +111,9 @@ static ssize_t transmit(struct efa_op *op, const struct post *post)
 
     if (op->endpoint->tx_count >= op->endpoint->tx_depth)
         return -FI_EAGAIN;
+    /* The real target sorts what arrives. Here sends stay in order by going one at a time. */
+    if (post->kind == FI_SEND && op->endpoint->orders_sends && op->peer->posted)
+        return -FI_EAGAIN;
     if (post->kind == FI_SEND)
         status = sim_send_reliably(port, &rma, &why);
     else if (post->kind == FI_WRITE)
@@ -127,6 +130,7 @@ static ssize_t await_arrival(struct efa_op *op)
     if (endpoint->rx_count >= endpoint->rx_depth || sim_chance(sim.profile.again))
         return -FI_EAGAIN;
     efa_begin_op(op);
+    endpoint->has_received = true;
     TAILQ_INSERT_TAIL(&endpoint->receives, op, in_queue);
     if (endpoint->direct)
         efa_match_receives(endpoint);

@@ -31,10 +31,10 @@ static int register_range(struct ofi_port *port, const struct ir_extent *extent,
     }
     ofi_lock_keys(port);
     /* Where keys are short, they come round to one that is still in use. */
-    for (size_t tries = 0; tries <= port->region_count; tries++) {
+    for (size_t tries = 0;; tries++) {
         attr.known.requested_key = fresh_key(port);
         result = fi_mr_regattr(port->domain->fid, &attr.known, flags, mr);
-        if (result != -FI_ENOKEY)
+        if (result != -FI_ENOKEY || tries >= port->region_count)
             break;
     }
     ofi_unlock_keys(port);

@@ -577,6 +577,44 @@ START_TEST(first_two_ports_of_a_domain_may_open_at_once)
 }
 END_TEST
 
+static struct {
+    struct fi_ops ops;
+    int (*close)(struct fid *fid);
+    atomic_bool done;
+} slow_endpoint;
+
+static int close_slowly(struct fid *fid)
+{
+    usleep(200 * 1000);
+    int result = slow_endpoint.close(fid);
+    slow_endpoint.done = true;
+    return result;
+}
+
+static uint32_t version_2_2(void)
+{
+    return FI_VERSION(2, 2);
+}
+
+/* There efa_rdm_ep_wait_send goes on placing the packets of emulated writes until it returns. */
+START_TEST(fence_waits_for_a_slow_close_on_an_older_libfabric)
+{
+    struct end in;
+
+    seam_open(ON_EFA_P4D);
+    ofi_fabric(fabric)->library.version = version_2_2;
+    end_open(&in, IR_IN, 1);
+    struct fid *endpoint = &ofi_port(in.port)->ep->fid;
+    slow_endpoint.ops = *endpoint->ops;
+    slow_endpoint.close = endpoint->ops->close;
+    slow_endpoint.ops.close = close_slowly;
+    endpoint->ops = &slow_endpoint.ops;
+    end_free(&in);
+    ck_assert(slow_endpoint.done);
+    seam_close();
+}
+END_TEST
+
 /* The provider takes an overrun queue for a violation. */
 START_TEST(writes_wait_for_a_target_that_does_not_poll)
 {
@@ -705,6 +743,7 @@ static void add_efa_tests(TCase *tests)
     tcase_add_test(tests, provider_rejects_an_error_entry_that_is_used_again_uncleared);
     tcase_add_loop_test(tests, provider_owns_a_context_until_its_completion_is_read, 0, 3);
     tcase_add_loop_test(tests, first_two_ports_of_a_domain_may_open_at_once, ON_EFA, EFA_BACKENDS);
+    tcase_add_test(tests, fence_waits_for_a_slow_close_on_an_older_libfabric);
     tcase_add_loop_test(tests, writes_wait_for_a_target_that_does_not_poll, ON_EFA, ON_EFA_RDM + 1);
     tcase_add_test(tests, process_may_fork_on_an_old_kernel);
     tcase_add_loop_test(tests, benchmarks_baseline_carries_a_message, ON_EFA, EFA_BACKENDS);

@@ -5,7 +5,8 @@
  * domain's lock meanwhile. So such a port has a domain to itself, and a thread closes the endpoint.
  *
  * The fence does not wait for that. With the registrations gone the NIC can place nothing, and
- * with nobody polling the domain the provider copies nothing.
+ * with nobody polling the domain the provider copies nothing. Before libfabric 2.3, though,
+ * fi_close itself polls and copies as it spins, so there the fence has to wait.
  */
 #include "plugin/fabric/ofi/backend.h"
 
@@ -51,6 +52,10 @@ static void reap(struct ofi_fabric *fabric, struct ofi_port *newest, uint64_t wa
 
 void ir_ofi_close_lingering(struct ofi_port *port)
 {
+    if (port->owner->library.version() < FI_VERSION(2, 3)) {
+        ir_ofi_free_port(port);
+        return;
+    }
     ir_ofi_deregister_all(port);
     if (start_closing(port))
         reap(port->owner, port, USUAL_CLOSE);

@@ -168,6 +168,7 @@ static ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
 {
     size_t each = port->packet_ops.object_bytes;
     struct ofi_slab *slab = calloc(1, sizeof(*slab));
+    struct fid_mr *mr = NULL;
 
     if (!slab)
         return ir_no_memory(why);
@@ -178,11 +179,12 @@ static ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
         slab->pages.base == MAP_FAILED
             ? ir_no_memory(why)
             : ir_ofi_check(port->owner, "cannot register packet buffers",
-                           by_address(port, &slab->pages, FI_SEND | FI_RECV, &slab->mr), why);
+                           by_address(port, &slab->pages, FI_SEND | FI_RECV, &mr), why);
     if (status) {
         free_slab(slab);
         return status;
     }
+    slab->mr = mr;
     slab->next = port->slabs;
     port->slabs = slab;
     for (size_t at = 0; at + each <= slab->pages.length; at += each) {

@@ -69,7 +69,7 @@ static void stock(const struct end *end, size_t *next)
         return;
     if (pool->on_gpu) {
         sim_enter(end->rank->number);
-        bytes = sim_gpu_allocate(end->stream->plan->salt % 2, pool->count * arena.stride);
+        bytes = sim_gpu_allocate((int)(end->stream->plan->salt % 2), pool->count * arena.stride);
     }
     for (pool->first = *next; *next < pool->first + pool->count; ++*next, bytes += arena.stride) {
         arena.buffers[*next] = (struct buffer){.bytes = bytes, .next = pool->spare};

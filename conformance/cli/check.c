@@ -167,7 +167,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         cli_error("--machine goes with no other plugin, and with no profile but efa");
     else if (target->foreign && target->profile)
         cli_error("--plugin and --sim do not go together: only this plugin runs on the simulator");
-    else if (target->foreign && !target->library[0])
+    else if (target->library && !target->library[0])
         cli_error("--plugin needs the name of a library");
     else if (target->machine && !use_machine(target))
         return false;

@@ -305,7 +305,7 @@ END_TEST
 static const struct {
     bool whole_lines;
     const char *mode, *name, *value;
-    size_t nodes;
+    unsigned nodes;
     int protocol; /* -1 if it must leave the choice to NCCL */
 } old_cases[] = {
     {false, "safe", "OTHER", "", 4, IR_SIMPLE},

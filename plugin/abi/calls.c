@@ -275,7 +275,7 @@ nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int
     if (polled)
         ir_process_miss_tuner(ir_host_process());
     for (int i = 0; !status && i < count; i++)
-        spans[i] = (struct ir_span){data[i], sizes[i], (uint32_t)tags[i], memories[i], polled};
+        spans[i] = (struct ir_span){data[i], sizes[i], memories[i], (uint32_t)tags[i], polled};
     if (!status)
         status = ir_receive(comm, spans, (unsigned)count, &made, &why);
     *request = made;

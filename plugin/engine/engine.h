@@ -31,8 +31,8 @@ struct ir_identity {
 struct ir_span {
     void *data;
     size_t size;
-    uint32_t tag;
     struct ir_memory *memory;
+    uint32_t tag;
     bool polled; /* of a receive: the GPU reads each line as it lands, as LL and LL128 do */
 };
 

@@ -138,6 +138,7 @@ ir_status ir_cache_get(struct ir_device *device, const struct ir_extent *extent,
     const struct ir_range range = {extent->base, extent->length, role, extent->on_gpu};
     struct ir_cached *cached;
 
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it cannot follow a structure that is read as bytes
     HASH_FIND(hh, device->cache, &range, sizeof(range), cached);
     ir_status status = cached ? IR_OK : add_entry(device, &range, extent, &cached, why);
     if (status)

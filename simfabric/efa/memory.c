@@ -218,7 +218,7 @@ static int register_vector(struct fid *fid, const struct iovec *ranges, size_t c
                               .requested_key = key,
                               .context = context};
 
-    return register_range(fid, &attr, flags, out);
+    return flags & MR_DMABUF ? -FI_EBADFLAGS : register_range(fid, &attr, flags, out);
 }
 
 static int register_buffer(struct fid *fid, const void *buffer, size_t length, uint64_t access,

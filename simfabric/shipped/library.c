@@ -88,6 +88,8 @@ static void rebind_table(const struct link_map *map, ElfW(Sxword) table, ElfW(Sx
     const ElfW(Sym) *symbols = (const void *)dynamic_entry(map, DT_SYMTAB);
     const char *names = (const void *)dynamic_entry(map, DT_STRTAB);
 
+    if (!relocations || !symbols || !names)
+        return;
     for (size_t i = 0; i < dynamic_entry(map, size) / sizeof(*relocations); i++) {
         const char *name = names + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name;
         for (const struct sim_import *import = imports; *name && import->name; import++)

@@ -172,8 +172,7 @@ static void thousands_of_registrations_leak_nothing(void)
 
     /* The ports for data are opened on first use, and then stay. */
     connect_to_self(ends);
-    for (size_t i = 0; i < IR_COUNT(ends); i++)
-        expect_success("regMr", try_register(ends[i], arena, ITS_OWN_KIND));
+    carry_on_all(ends, 2, &sampler);
     struct usage before = usage_now();
     for (size_t i = 0; i < 2500; i++) {
         struct arena part = {.base = arena.base + i, .length = LARGE - i};

@@ -153,8 +153,11 @@ static void descriptor_limit_is_named_and_spares_older_comms(void)
     if (rank_id() == SENDER) {
         usual = forbid_more_descriptors();
         nccl_result result = channel_try_connect(newer);
-        expect(result != NCCL_SUCCESS, "connect reached a new peer without a descriptor");
-        expect_refusal("connect", result, result, "ulimit -n");
+        if (result == NCCL_SUCCESS) /* EFA, whose NICs are named so, needs none for a peer */
+            expect(strstr(rank_properties(0).name, "-rdm"),
+                   "connect reached a new peer without a descriptor");
+        else
+            expect_refusal("connect", result, result, "ulimit -n");
     }
     if (older)
         carry_on_all_and_close(&older, 1, &sampler);

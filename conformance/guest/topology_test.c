@@ -166,7 +166,8 @@ START_TEST(info_draws_the_machine_and_prints_its_topology_file)
     const char *product;
     int standby, rail_id, node;
 
-    machine.missing_nics = machine.missing_gpus = ~0x13ULL;
+    machine.missing_nics = ~0x33ULL;
+    machine.missing_gpus = ~0x13ULL;
     boot(&machine);
     struct run run = run_expecting(CLI_OK, "ironrail info");
     assert_contains(run.out, "Machine: p6-b200.48xlarge\n"
@@ -179,7 +180,7 @@ START_TEST(info_draws_the_machine_and_prints_its_topology_file)
 
     run = run_expecting(CLI_OK, "ironrail info --json");
     json_t *document = run_json(&run);
-    unpack(document, "{s{ss} s[{} {} {si si s[{} {sb}]}!]}", "machine", "product", &product,
+    unpack(document, "{s{ss} s[{} {} {si si s[{} {sb}]} {}!]}", "machine", "product", &product,
            "devices", "rail_id", &rail_id, "numa_node", &node, "rails", "standby", &standby);
     ck_assert_str_eq(product, machine.product);
     ck_assert(rail_id == 2 && node == 1 && standby);

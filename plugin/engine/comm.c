@@ -41,6 +41,7 @@ void ir_comm_connected(struct ir_comm *comm, uint64_t peer_id)
     uint64_t theirs = comm->link->peer_first_count;
 
     comm->peer_id = peer_id;
+    comm->peer = comm->link->peer;
     if (comm->role == IR_OUT)
         ir_send_matcher_init(&comm->sender, ours, theirs);
     else

@@ -21,9 +21,10 @@ struct ir_comm {
     struct ir_device *device;
     struct ir_link *link; /* NULL once the comm has failed */
     TAILQ_ENTRY(ir_comm) in_link;
-    enum ir_role role;    /* IR_OUT sends and IR_IN receives */
-    uint64_t id, peer_id; /* peer_id is 0 until it is connected */
-    uint64_t listener;    /* that it is connecting to; 0 once NCCL has the comm */
+    enum ir_role role;       /* IR_OUT sends and IR_IN receives */
+    uint64_t id, peer_id;    /* peer_id is 0 until it is connected */
+    struct ir_identity peer; /* for errors that come after the link has gone */
+    uint64_t listener;       /* that it is connecting to; 0 once NCCL has the comm */
     uint64_t connect_began, connect_waited;
     bool retry; /* its link was lost while it was connecting, and a new one may do better */
 

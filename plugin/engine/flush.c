@@ -57,16 +57,18 @@ void ir_flush_free(struct ir_request *request)
 
 static ir_status give_up(const struct ir_flush *flush, struct ir_cause *why)
 {
-    const struct ir_device *device = flush->request.comm->device;
+    const struct ir_comm *comm = flush->request.comm;
+    const struct ir_device *device = comm->device;
     const char *complaint = flush->unflushed.flusher->complaint.text;
     unsigned rail = (unsigned)__builtin_ctz(ir_unflushed_rails(&flush->unflushed));
 
     return ir_fail(
         why, IR_FABRIC,
-        "cannot flush what rail %u (%s) wrote to the GPU: no read through it has ended "
-        "for %g s (IRONRAIL_PEER_TIMEOUT), and the GPU's runtime has no flush to offer%s%s",
-        rail, ir_rail_name(device, rail), (double)device->policy->peer_timeout / IR_SECOND,
-        *complaint ? "; the last error was " : "", complaint);
+        "cannot flush what rail %u (%s) wrote to the GPU from peer %s: no read through it has "
+        "ended for %g s (IRONRAIL_PEER_TIMEOUT), and the GPU's runtime has no flush to offer%s%s",
+        rail, ir_rail_name(device, rail), ir_name_peer(&comm->peer).text,
+        (double)device->policy->peer_timeout / IR_SECOND, *complaint ? "; the last error was " : "",
+        complaint);
 }
 
 /* A rail that is dead only outwards still lands every write, so nothing else may be late. */

@@ -143,7 +143,10 @@ void ir_loopback_advance(struct ir_comm *comm)
 
     ir_status status = buffer ? carry(comm, buffer, &why) : IR_OK;
     if (status > IR_AGAIN) {
-        ir_cause_prefix(&why, "cannot place a small message in the GPU's memory");
+        ir_cause_prefix(&why,
+                        "cannot move a small message from peer %s to the GPU, for which this "
+                        "process writes to itself",
+                        ir_name_peer(&comm->peer).text);
         ir_lock(&device->lock);
         ir_comm_abort(comm, status, &why);
         ir_unlock(&device->lock);

@@ -96,7 +96,7 @@ static void flush_fails_naming_a_dead_nic_if_the_runtime_has_none(void)
         uint64_t since = rank_now();
         sim_cut_nic(RECEIVER, 1, true);
         expect_refusal("test of a flush", request_finish(single_begin_flush(&single), 0, NULL),
-                       NCCL_SYSTEM_ERROR, "flush", "rail 1");
+                       NCCL_SYSTEM_ERROR, "flush", "peer rank0", "rail 1");
         expect_within_timeout(since);
     }
     rank_barrier();

@@ -89,6 +89,7 @@ struct ir_lane {
     uint64_t out_announced; /* epochs: ours, as told to the peer ... */
     uint64_t out_confirmed; /* ... and as it has confirmed */
     uint64_t peer_in;       /* its in port, at the end of IR_ROUTE_OUT */
+    uint64_t write_failed_at;
 
     /* As the target. */
     uint64_t peer_out; /* its out port, at the end of IR_ROUTE_IN */
@@ -124,6 +125,12 @@ static inline bool ir_lane_is_cold(const struct ir_lane *lane)
 static inline bool ir_lane_is_failing(const struct ir_lane *lane)
 {
     return lane->complained_at && lane->complained_at >= lane->asked_at;
+}
+
+/* Each failed write costs a fence, so the next one waits for a sign that the lane is alive. */
+static inline bool ir_lane_may_write(const struct ir_lane *lane)
+{
+    return lane->last_pong >= lane->write_failed_at;
 }
 
 struct ir_link;

@@ -182,10 +182,11 @@ static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t regist
 
     IR_EACH_BIT(i, lanes) {
         const struct ir_lane *lane = &link->lanes[i];
-        if (!ir_lane_is_agreed(link, lane, outbound->target->windows[lane->remote].epoch))
+        if (!ir_lane_may_write(lane) ||
+            !ir_lane_is_agreed(link, lane, outbound->target->windows[lane->remote].epoch))
             lanes &= ~IR_BIT(i);
     }
-    /* Each failure costs a fence, so a lane that has had one should answer a probe first. */
+    /* One with a bad record is passed over whenever it owes an answer, if another will do. */
     uint64_t suspect = link->sets.erring | (link->sets.blemished & link->sets.asked);
     return ir_prefer(lanes, ~suspect);
 }

@@ -141,8 +141,11 @@ static void on_write_failed(struct ir_write *write, const char *error)
     ir_lane_complain(link, lane, error);
     ir_backoff_note(&lane->routes[IR_ROUTE_OUT].backoff, link->device, IR_FABRIC, 0);
     link->sets.erring |= IR_BIT(lane->number);
-    if (write->epoch > link->far[lane->remote].fence_asked) /* each try costs a fence */
+    if (write->epoch > link->far[lane->remote].fence_asked) { /* each try costs a fence */
         lane->failure.owed += link->device->policy->stall_after / 4;
+        lane->write_failed_at = link->device->now;
+        ir_link_ping(link, IR_BIT(lane->number));
+    }
     ir_outbounds_doubt(link, IR_BIT(lane->number));
 }
 

@@ -167,7 +167,10 @@ static uint64_t silence_deadline(const struct ir_link *link, const struct ir_lan
     return ir_min(ir_watch_deadline(&lane->silence, floor, lane->attempts), policy->longest_watch);
 }
 
-/* An answer by an earlier port says nothing of the connection that the lane uses now. */
+/*
+ * The lane stays in question after an answer that says nothing of how it is now: one by an earlier
+ * port, or to a ping that left before a write failed.
+ */
 static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pong)
 {
     struct ir_lane_sets *sets = &link->sets;
@@ -177,7 +180,7 @@ static void note_answer(struct ir_link *link, struct ir_lane *lane, uint64_t pon
         lane->silence.owed = silence_deadline(link, lane);
     ir_watch_progress(&lane->silence, link->device->now);
     lane->last_pong = pong;
-    if (ir_lane_is_cold(lane))
+    if (ir_lane_is_cold(lane) || !ir_lane_may_write(lane))
         return;
     if (sets->answering & bit)
         link->scouting = false;

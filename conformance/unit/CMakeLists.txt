@@ -11,7 +11,8 @@ target_compile_definitions(ironrail-seam-tests PRIVATE MACHINES="${machines}"
                            EFA_PROVIDER_PATH="${PROJECT_BINARY_DIR}/efa")
 target_link_libraries(ironrail-seam-tests PUBLIC ironrail-sim ironrail-ofi ironrail-test-program)
 
-add_executable(ironrail-efa-tests seam_efa_test.c ${machines}/made)
+add_executable(ironrail-efa-tests efa_main.c efa.c efa_baseline_test.c efa_gpu_test.c
+               efa_installation_test.c efa_misuse_test.c efa_port_test.c ${machines}/made)
 target_link_libraries(ironrail-efa-tests PRIVATE ironrail-seam-tests ironrail-efa ironrail-suite
                       ironrail-bench)
 add_dependencies(ironrail-efa-tests simefa-fi)

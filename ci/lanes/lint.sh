@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 # shellcheck shell=bash
-# The lint lane of ci/test. Source it, and run it from the top of the tree.
+# The lint lane of ci/test.
 
 # only_includes WHERE ALLOWED: every project header that WHERE includes matches ALLOWED.
 only_includes() {
@@ -50,6 +50,11 @@ check_tidiness() {
         xargs -0 -n 4 -P "$CORES" clang-tidy --quiet -p "$1"
 }
 
+check_scripts() {
+    grep -rlZE '^(#!.*sh$|# shellcheck shell=)' --exclude='*.md' --exclude-dir='build*' --exclude-dir=.git . |
+        xargs -0 shellcheck --external-sources
+}
+
 compiler_had_no_complaint() {
     # shellcheck disable=SC2154 # from ci/test's build
     echo "$compiler_complaints" && [[ ! $compiler_complaints ]]
@@ -64,11 +69,12 @@ with_tool() {
     fi
 }
 
+lane lint "clang-format, clang-tidy, shellcheck, warnings as errors, direction of includes"
 lane_lint() {
     verdict "warnings as errors" compiler_had_no_complaint
     verdict "includes point one way" includes_point_one_way
     verdict "the engine stays behind the seam" engine_stays_behind_the_seam "$BUILD/plugin"
     with_tool 100 clang-format check_format
     with_tool $((100 * CORES - 50)) clang-tidy check_tidiness "$BUILD"
-    with_tool 100 shellcheck shellcheck --external-sources ci/* conformance/netns/*.sh .ci/run
+    with_tool 100 shellcheck check_scripts
 }

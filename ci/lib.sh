@@ -6,7 +6,7 @@ ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034 # for the scripts that source this
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libfabric-dev libhwloc-dev uthash-dev
-    libxxhash-dev libjansson-dev check libsubunit-dev)
+    libxxhash-dev libjansson-dev check libsubunit-dev valgrind)
 # shellcheck disable=SC2034
 NETNS_PACKAGES=(iproute2 nftables procps util-linux mount)
 

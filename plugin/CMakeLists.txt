@@ -1,6 +1,6 @@
 add_library(ironrail-base STATIC
   base/aws_settings.c base/environment.c
-  base/ids.c base/log.c base/pool.c base/quantity.c base/settings.c base/status.c base/text.c)
+  base/ids.c base/lock.c base/log.c base/pool.c base/quantity.c base/settings.c base/status.c base/text.c)
 target_link_libraries(ironrail-base PUBLIC Threads::Threads)
 
 add_library(ironrail-faults STATIC
@@ -12,7 +12,8 @@ add_library(ironrail-ofi STATIC
   fabric/ofi/linger.c fabric/ofi/memory.c fabric/ofi/receives.c
   fabric/ofi/defaults.c fabric/ofi/errors.c fabric/ofi/fabric.c fabric/ofi/library.c
   fabric/ofi/nics.c fabric/ofi/peers.c fabric/ofi/port.c fabric/ofi/providers.c fabric/ofi/shm.c
-  fabric/ofi/shm_files.c fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/transfer.c)
+  fabric/ofi/shm_files.c fabric/ofi/sockets.c fabric/ofi/system.c fabric/ofi/poll.c
+  fabric/ofi/post.c)
 target_include_directories(ironrail-ofi SYSTEM PUBLIC ${FABRIC_INCLUDE_DIRS})
 target_link_libraries(ironrail-ofi PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 
@@ -33,7 +34,7 @@ target_link_libraries(ironrail-cuda PUBLIC ironrail-base ${CMAKE_DL_LIBS})
 add_library(ironrail-discover STATIC platform/discover.c)
 target_link_libraries(ironrail-discover PUBLIC ironrail-base PkgConfig::HWLOC)
 
-# Everything above the seam. The shipped library and the simulated build share these very objects.
+# Everything above the seam. The simulated build links these objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/gpu.c abi/layout.c abi/process.c abi/tables.c
   abi/nccl_defaults.c abi/tuner.c tuner/model.c tuner/rules.c
@@ -48,10 +49,16 @@ add_library(ironrail-core OBJECT
   platform/choose.c platform/instance.c platform/machine.c platform/nic_filter.c
   platform/plan.c platform/topology_file.c)
 
+# The library compiles the same sources again, as a whole: a message crosses twenty of these files.
+option(IRONRAIL_LTO "Optimise the library across its files" ON)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
-add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_OBJECTS:ironrail-core>)
-target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover
-                      ironrail-faults ironrail-ofi)
+add_library(nccl-net-ironrail SHARED abi/host.c $<TARGET_PROPERTY:ironrail-core,SOURCES>
+            $<TARGET_PROPERTY:ironrail-ofi,SOURCES> $<TARGET_PROPERTY:ironrail-base,SOURCES>)
+target_include_directories(nccl-net-ironrail SYSTEM PRIVATE ${FABRIC_INCLUDE_DIRS})
+target_compile_options(nccl-net-ironrail PRIVATE $<$<CONFIG:RelWithDebInfo>:-O3>)
+set_target_properties(nccl-net-ironrail PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${IRONRAIL_LTO}
+                      EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover ironrail-faults)
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})
 

@@ -83,6 +83,14 @@ static const struct sim_profile profiles[] = {
     },
 };
 
+void sim_calm_wire(uint64_t latency)
+{
+    struct sim_profile *profile = &sim.profile;
+
+    profile->latency = latency;
+    profile->jitter = profile->straggle = profile->loss = profile->repeat = profile->again = 0;
+}
+
 /* The device decides how long it tries, and libfabric's source does not say. */
 void sim_suit_efa(void)
 {

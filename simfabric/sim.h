@@ -100,6 +100,8 @@ void sim_observe(sim_observer *observer);
 
 /* Set-up. The world's profile may be edited at any time; caps and the rest count from init. */
 struct sim_profile *sim_profile(void);
+/* Takes all chance out of the profile: nothing is late, lost, repeated or refused. */
+void sim_calm_wire(uint64_t latency);
 /* Suits the efa profile to the efa provider, which has queues and limits of its own. */
 void sim_suit_efa(void);
 struct ir_policy *sim_policy(unsigned rank); /* peer_timeout comes from the environment */

@@ -48,8 +48,12 @@ START_TEST(provider_owns_a_context_until_its_completion_is_read)
     static const char *const misuses[] = {"still in use", "no context", "changed a context"};
     struct end end;
     struct ofi_port *port = open_for_misuse(&end);
-    struct ofi_op *posted = TAILQ_FIRST(&port->receives.waiting);
+    struct ofi_op *posted;
+    struct ir_cause why;
 
+    ck_assert_int_eq(ir_ofi_take_packet(port, &posted, &why), IR_OK);
+    TAILQ_INSERT_TAIL(&port->receives.unposted, posted, in_queue);
+    ck_assert(ir_ofi_repost_receives(port));
     ck_assert(port->info->mode & FI_CONTEXT2);
     ck_assert(is_all((unsigned char *)&posted->scratch, sizeof(posted->scratch), 0xef));
     if (_i < 2) {

@@ -11,7 +11,8 @@ _Static_assert((int)IR_HANDLE_BYTES == NCCL_HANDLE_BYTES, "the handle fills NCCL
 _Static_assert((int)IR_MAX_RECVS == NCCL_MAX_REQUESTS, "NCCL's documented capacity");
 _Static_assert((int)IR_NO_ID == NCCL_UNSET, "rail and plane ids are passed on as they are");
 
-static nccl_result report_failure(const char *call, ir_status status, const struct ir_cause *why)
+static IR_RARE nccl_result report_failure(const char *call, ir_status status,
+                                          const struct ir_cause *why)
 {
     static const nccl_result results[] = {
         [IR_INVALID] = NCCL_INVALID_ARGUMENT, [IR_MISUSE] = NCCL_INVALID_USAGE,
@@ -238,8 +239,8 @@ nccl_result ir_nccl_register_dmabuf(void *comm, void *data, size_t size, int kin
     return register_extent("regMrDmaBuf", comm, extent, kind, memory);
 }
 
-nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int tag, void *memory, void *phandle,
-                          void **request)
+IR_STRETCH nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int tag, void *memory,
+                                     void *phandle, void **request)
 {
     struct ir_span span = {.data = data, .size = size, .tag = (uint32_t)tag, .memory = memory};
     struct ir_request *made = NULL;
@@ -262,22 +263,38 @@ static ir_status check_group(const void *comm, int count, struct ir_cause *why)
     return IR_OK;
 }
 
-nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int *tags,
-                          void **memories, void **phandles, void **request)
+static IR_STRETCH nccl_result receive_group(void *comm, int count, void **data, const size_t *sizes,
+                                            const int *tags, void **memories, void **request)
 {
-    bool polled = count == 1 && (uintptr_t)*request == NCCL_OPTIONAL_COMPLETION;
     struct ir_span spans[IR_MAX_GROUP];
     struct ir_request *made = NULL;
     struct ir_cause why;
     ir_status status = check_group(comm, count, &why);
 
-    (void)phandles;
-    if (polled)
-        ir_process_miss_tuner(ir_host_process());
     for (int i = 0; !status && i < count; i++)
-        spans[i] = (struct ir_span){data[i], sizes[i], memories[i], (uint32_t)tags[i], polled};
+        spans[i] = (struct ir_span){data[i], sizes[i], memories[i], (uint32_t)tags[i], false};
     if (!status)
         status = ir_receive(comm, spans, (unsigned)count, &made, &why);
+    *request = made;
+    return report("irecv", status, &why);
+}
+
+/* Nearly every receive has one buffer, and only such a one can carry the mark of LL or LL128. */
+IR_STRETCH nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int *tags,
+                                     void **memories, void **phandles, void **request)
+{
+    (void)phandles;
+    if (count != 1 || !comm)
+        return receive_group(comm, count, data, sizes, tags, memories, request);
+
+    bool polled = (uintptr_t)*request == NCCL_OPTIONAL_COMPLETION;
+    struct ir_span span = {*data, *sizes, *memories, (uint32_t)*tags, polled};
+    struct ir_request *made = NULL;
+    struct ir_cause why;
+
+    if (polled)
+        ir_process_miss_tuner(ir_host_process());
+    ir_status status = ir_receive(comm, &span, 1, &made, &why);
     *request = made;
     return report("irecv", status, &why);
 }
@@ -300,7 +317,7 @@ nccl_result ir_nccl_iflush(void *comm, int count, void **data, int *sizes, void 
     return report("iflush", status, &why);
 }
 
-nccl_result ir_nccl_test(void *request, int *done, int *sizes)
+IR_STRETCH nccl_result ir_nccl_test(void *request, int *done, int *sizes)
 {
     struct ir_cause why;
     ir_status status =

@@ -16,7 +16,7 @@ void ir_ids_destroy(struct ir_ids *ids)
     ir_ids_init(ids, ids->what, ids->limit, ids->first_generation);
 }
 
-static ir_status add_free_entry(struct ir_ids *ids, struct ir_cause *why)
+static IR_RARE ir_status add_free_entry(struct ir_ids *ids, struct ir_cause *why)
 {
     if (ids->size == ids->limit)
         return ir_fail(why, IR_EXHAUSTED, "past the limit of %u %s", ids->limit, ids->what);

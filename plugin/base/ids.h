@@ -40,8 +40,11 @@ static inline void *ir_ids_at(const struct ir_ids *ids, uint32_t index)
 
 static inline void *ir_ids_find(const struct ir_ids *ids, uint64_t id)
 {
-    void *object = ir_ids_at(ids, (uint32_t)id);
-    return object && ids->entries[(uint32_t)id].generation == id >> 32 ? object : NULL;
+    uint32_t index = (uint32_t)id;
+
+    return index < ids->size && ids->entries[index].generation == (uint32_t)(id >> 32)
+               ? ids->entries[index].object
+               : NULL;
 }
 
 #endif

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A mutex that a polling thread cannot hog. NCCL's progress thread takes it again at once, and a
- * plain mutex would let that starve the service thread; here it must queue behind any waiter.
+ * A lock that is taken in turn. NCCL's progress thread takes it again at once, and a plain mutex
+ * would let that starve every other thread. It is also taken in each call, where libc's costs more
+ * than a small message's own work.
  */
 #ifndef IR_BASE_LOCK_H
 #define IR_BASE_LOCK_H
@@ -10,37 +11,45 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "plugin/base/hints.h"
+
 struct ir_lock {
-    pthread_mutex_t held;
-    pthread_mutex_t turnstile;
-    atomic_uint waiting;
+    atomic_uint tickets; /* ever drawn */
+    atomic_uint serving;
+    atomic_uint sleepers;
+    pthread_mutex_t dormitory;
+    pthread_cond_t served;
 };
 
 #define IR_LOCK_INITIALIZER                                                                        \
     {                                                                                              \
-        .held = PTHREAD_MUTEX_INITIALIZER, .turnstile = PTHREAD_MUTEX_INITIALIZER                  \
+        .dormitory = PTHREAD_MUTEX_INITIALIZER, .served = PTHREAD_COND_INITIALIZER                 \
     }
+
+IR_RARE void ir_lock_await(struct ir_lock *lock, unsigned ticket);
+IR_RARE void ir_lock_wake(struct ir_lock *lock);
 
 static inline bool ir_try_lock(struct ir_lock *lock)
 {
-    return !atomic_load_explicit(&lock->waiting, memory_order_relaxed) &&
-           !pthread_mutex_trylock(&lock->held);
+    unsigned ticket = lock->serving;
+
+    return atomic_compare_exchange_strong(&lock->tickets, &ticket, ticket + 1);
 }
 
 static inline void ir_lock(struct ir_lock *lock)
 {
-    if (ir_try_lock(lock))
-        return;
-    atomic_fetch_add(&lock->waiting, 1);
-    pthread_mutex_lock(&lock->turnstile);
-    pthread_mutex_lock(&lock->held);
-    pthread_mutex_unlock(&lock->turnstile);
-    atomic_fetch_sub(&lock->waiting, 1);
+    unsigned ticket = lock->tickets++;
+
+    if (lock->serving != ticket)
+        ir_lock_await(lock, ticket);
 }
 
+/* A sleeper counts itself before it looks at `serving`, so one of the two sees the other. */
 static inline void ir_unlock(struct ir_lock *lock)
 {
-    pthread_mutex_unlock(&lock->held);
+    lock->serving++;
+    if (lock->sleepers)
+        ir_lock_wake(lock);
 }
 
 #endif

@@ -15,8 +15,8 @@ struct ir_log {
                  const char *text);
 };
 
-void ir_log_write(const struct ir_log *log, enum ir_level level, const char *file, int line,
-                  const char *format, ...) IR_PRINTF(5);
+IR_RARE void ir_log_write(const struct ir_log *log, enum ir_level level, const char *file, int line,
+                          const char *format, ...) IR_PRINTF(5);
 
 #define ir_warn(log, ...) ir_log_write(log, IR_WARN, __FILE__, __LINE__, __VA_ARGS__)
 #define ir_info(log, ...) ir_log_write(log, IR_INFO, __FILE__, __LINE__, __VA_ARGS__)

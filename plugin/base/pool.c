@@ -25,17 +25,16 @@ void ir_pool_destroy(struct ir_pool *pool)
     pool->spare = NULL;
 }
 
-bool ir_pool_grow(struct ir_pool *pool)
+void *ir_pool_grow_and_take(struct ir_pool *pool)
 {
     size_t count = ir_max(1, SLAB_BYTES / pool->object_bytes);
     struct ir_pool_link *slab = aligned_alloc(CACHE_LINE, CACHE_LINE + count * pool->object_bytes);
 
     if (!slab)
-        return false;
+        return NULL;
     slab->next = pool->slabs;
     pool->slabs = slab;
-    do
-        ir_pool_give(pool, (char *)slab + CACHE_LINE + --count * pool->object_bytes);
-    while (count);
-    return true;
+    while (--count)
+        ir_pool_give(pool, (char *)slab + CACHE_LINE + count * pool->object_bytes);
+    return (char *)slab + CACHE_LINE;
 }

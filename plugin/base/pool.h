@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "plugin/base/hints.h"
+
 struct ir_pool_link {
     struct ir_pool_link *next;
 };
@@ -19,14 +21,15 @@ struct ir_pool {
 void ir_pool_init(struct ir_pool *pool, size_t object_bytes);
 /* Frees every object, given back or not. */
 void ir_pool_destroy(struct ir_pool *pool);
-bool ir_pool_grow(struct ir_pool *pool);
+IR_RARE void *ir_pool_grow_and_take(struct ir_pool *pool);
 
 /* An uninitialised object on its own cache lines, or NULL. */
 static inline void *ir_pool_take(struct ir_pool *pool)
 {
-    if (!pool->spare && !ir_pool_grow(pool))
-        return NULL;
     struct ir_pool_link *object = pool->spare;
+
+    if (!object)
+        return ir_pool_grow_and_take(pool);
     pool->spare = object->next;
     return object;
 }

@@ -7,6 +7,8 @@
 #ifndef IR_BASE_STATUS_H
 #define IR_BASE_STATUS_H
 
+#include "plugin/base/hints.h"
+
 typedef enum {
     IR_OK,
     IR_AGAIN,     /* not now; this is no failure and leaves the cause alone */
@@ -23,7 +25,7 @@ struct ir_cause {
 
 #define IR_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
-void ir_cause_set(struct ir_cause *why, const char *format, ...) IR_PRINTF(2);
+IR_RARE void ir_cause_set(struct ir_cause *why, const char *format, ...) IR_PRINTF(2);
 
 /* Puts "<context>: " in front of the cause. */
 void ir_cause_prefix(struct ir_cause *why, const char *format, ...) IR_PRINTF(2);

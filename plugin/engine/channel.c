@@ -35,6 +35,7 @@ void ir_channel_clear(struct ir_link *link)
 {
     struct ir_packet *packet;
 
+    link->channel.growing = NULL;
     while ((packet = TAILQ_FIRST(&link->channel.outgoing)))
         free_packet(link, &link->channel.outgoing, packet);
     while ((packet = TAILQ_FIRST(&link->channel.held)))
@@ -51,18 +52,19 @@ bool ir_channel_holds_precious(const struct ir_link *link)
     return false;
 }
 
-static struct ir_packet *packet_with_room(struct ir_link *link, size_t bytes)
+static struct ir_packet *begin_packet(struct ir_link *link)
 {
     struct ir_channel *channel = &link->channel;
-    struct ir_packet *packet = TAILQ_LAST(&channel->outgoing, ir_packets);
+    struct ir_packet *packet = channel->growing = ir_pool_take(packet_pool(link));
 
-    if (channel->next_new != channel->next_sequence && packet->length + bytes <= link->max_packet)
-        return packet;
-    packet = ir_pool_take(packet_pool(link));
-    if (!packet)
+    if (!packet) {
+        ir_link_fail(link, IR_EXHAUSTED, "was dropped: out of memory");
         return NULL;
-    *packet = (struct ir_packet){.length = sizeof(packet->header),
-                                 .header.sequence = channel->next_sequence++};
+    }
+    packet->length = sizeof(packet->header);
+    packet->sum = packet->posted_at = 0;
+    packet->precious = false;
+    packet->header.sequence = channel->next_sequence++;
     TAILQ_INSERT_TAIL(&channel->outgoing, packet, in_queue);
     if (!channel->unposted)
         channel->unposted = packet;
@@ -71,34 +73,45 @@ static struct ir_packet *packet_with_room(struct ir_link *link, size_t bytes)
     return packet;
 }
 
-uint64_t ir_channel_put(struct ir_link *link, const struct ir_record *record, const void *payload)
+void *ir_channel_reserve(struct ir_link *link, size_t span)
 {
-    size_t span = ir_record_span(record);
-    struct ir_packet *packet = packet_with_room(link, span);
+    struct ir_packet *packet = link->channel.growing;
 
-    if (!packet) {
-        ir_link_fail(link, IR_EXHAUSTED, "was dropped: out of memory");
-        return link->channel.next_sequence;
-    }
-    char *at = (char *)packet + offsetof(struct ir_packet, header) + packet->length;
-    memcpy(at, record, record->length);
-    if (record->payload) {
-        memset(at + span - sizeof(uint64_t), 0, sizeof(uint64_t));
-        memcpy(at + record->length, payload, record->payload);
-    }
+    if ((!packet || packet->length + span > link->max_packet) && !(packet = begin_packet(link)))
+        return NULL;
     packet->length += span;
-    packet->sum = ir_wire_sum_record(packet->sum, record);
+    return (char *)packet + offsetof(struct ir_packet, header) + (packet->length - span);
+}
+
+uint64_t ir_channel_commit(struct ir_link *link, const struct ir_record *record)
+{
+    struct ir_packet *packet = link->channel.growing;
+
+    packet->sum = record->type == IR_RECORD_GRANT
+                      ? ir_wire_sum_grant(packet->sum, (const struct ir_grant_record *)record)
+                      : ir_wire_sum_record(packet->sum, record);
     packet->precious |= record->type == IR_RECORD_SMALL || record->type == IR_RECORD_FILLED;
     return packet->header.sequence;
+}
+
+void ir_channel_put(struct ir_link *link, const struct ir_record *record)
+{
+    void *place = ir_channel_reserve(link, record->length);
+
+    if (place)
+        ir_channel_commit(link, memcpy(place, record, record->length));
 }
 
 void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64_t subject,
                           uint64_t value)
 {
-    struct ir_value_record record = {
-        .head = {.type = type, .length = sizeof(record), .subject = subject}, .value = value};
+    struct ir_value_record *record = ir_channel_reserve(link, sizeof(*record));
 
-    ir_channel_put(link, &record.head, NULL);
+    if (!record)
+        return;
+    record->head = (struct ir_record){.type = type, .length = sizeof(*record), .subject = subject};
+    record->value = value;
+    ir_channel_commit(link, &record->head);
 }
 
 /* Every packet carries the latest receipt. */
@@ -149,6 +162,8 @@ bool ir_channel_flush(struct ir_link *link)
             packet->posted_at = link->device->now;
             if (packet->header.sequence == channel->next_new)
                 channel->next_new++;
+            if (packet == channel->growing)
+                channel->growing = NULL;
         }
         channel->unposted = TAILQ_NEXT(packet, in_queue);
     }
@@ -157,7 +172,7 @@ bool ir_channel_flush(struct ir_link *link)
     return true;
 }
 
-static void leave_standby(struct ir_link *link)
+static IR_RARE void leave_standby(struct ir_link *link)
 {
     uint64_t own = link->sets.trusted & ~link->sets.reserve & ~link->sets.asked;
 
@@ -229,6 +244,7 @@ void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned answer
 
     if (!unpost(link, probed_at))
         return;
+    channel->shunned |= IR_BIT(channel->lane);
     channel->lane =
         channel->resends % 2 && others ? nth_lane(others, channel->resends / 2) : answering_lane;
     channel->resends++;
@@ -240,7 +256,7 @@ void ir_channel_move(struct ir_link *link, unsigned lane)
     unpost(link, IR_NEVER);
 }
 
-static void act_on(struct ir_link *link, const struct ir_header *header, size_t length)
+static IR_STRETCH void act_on(struct ir_link *link, const struct ir_header *header, size_t length)
 {
     const char *end = (const char *)header + length;
 
@@ -248,12 +264,15 @@ static void act_on(struct ir_link *link, const struct ir_header *header, size_t 
     link->channel.receipt.held >>= 1;
     for (const char *at = (const char *)(header + 1); at < end && !link->failure;) {
         const struct ir_record *record = (const struct ir_record *)at;
-        ir_link_on_record(link, record);
         at += ir_record_span(record);
+        if (record->type < IR_RECORD_OUT_PORT)
+            ir_on_record(link, record);
+        else
+            ir_link_on_record(link, record);
     }
 }
 
-static void act_on_held(struct ir_link *link)
+static IR_RARE void act_on_held(struct ir_link *link)
 {
     struct ir_channel *channel = &link->channel;
 
@@ -270,7 +289,7 @@ static void act_on_held(struct ir_link *link)
 }
 
 /* With no memory to hold it, it is as good as lost. */
-static void hold(struct ir_link *link, const struct ir_header *header, size_t length)
+static IR_RARE void hold(struct ir_link *link, const struct ir_header *header, size_t length)
 {
     struct ir_channel *channel = &link->channel;
     struct ir_packet *packet = ir_pool_take(packet_pool(link));
@@ -304,10 +323,24 @@ static void on_records(struct ir_link *link, const struct ir_header *header, siz
     owe_receipt(link);
     if (place == 0) {
         act_on(link, header, length);
-        act_on_held(link);
+        if (link->channel.receipt.held)
+            act_on_held(link);
     } else if (place < IR_WINDOW && !(link->channel.receipt.held & IR_BIT(place))) {
         hold(link, header, length);
     }
+}
+
+/*
+ * With both ways on one lane, each end polls one port, and on sockets one connection's own
+ * acknowledgements ride on the other way's packets. So the end on the later lane gives way.
+ */
+static void share_lane(struct ir_link *link, const struct ir_lane *lane)
+{
+    const struct ir_lane_sets *sets = &link->sets;
+    uint64_t fit = sets->straight & sets->trusted & ~sets->reserve & ~sets->asked & ~sets->doubled;
+
+    if (fit & ~link->channel.shunned & IR_BIT(lane->number))
+        link->channel.lane = lane->number;
 }
 
 void ir_on_header(struct ir_device *device, const struct ir_header *header, size_t length)
@@ -323,11 +356,13 @@ void ir_on_header(struct ir_device *device, const struct ir_header *header, size
         ir_link_establish(link, lane);
     ir_channel_on_receipt(link, &header->receipt);
     if (header->prefix.type == IR_PACKET_RECORDS) {
-        device->usual_rail = lane->local;
+        device->usual = 1U << lane->local;
         link->channel.receipt_lane = lane->number;
         link->channel.receipt_via = header->via && lane->routes[IR_ROUTE_BACK].address.length
                                         ? IR_VIA_SPARE
                                         : IR_VIA_CONTROL;
+        if (lane->number < link->channel.lane)
+            share_lane(link, lane);
         on_records(link, header, length);
     } else if (header->prefix.type == IR_PACKET_FAREWELL) {
         ir_link_fail(link, IR_REMOTE, "has shut down");

@@ -23,6 +23,7 @@ ir_status ir_comm_create(struct ir_link *link, enum ir_role role, const void *ow
     comm->owner = owner;
     comm->link = link;
     comm->role = role;
+    comm->max_message = device->engine->max_message;
     comm->grants_wanted = true;
     TAILQ_INIT(&comm->memories);
     TAILQ_INIT(&comm->requests);
@@ -42,6 +43,7 @@ void ir_comm_connected(struct ir_comm *comm, uint64_t peer_id)
 
     comm->peer_id = peer_id;
     comm->peer = comm->link->peer;
+    comm->small_bytes = comm->link->small_bytes;
     if (comm->role == IR_OUT)
         ir_send_matcher_init(&comm->sender, ours, theirs);
     else
@@ -61,7 +63,7 @@ static void put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reas
     };
 
     if (peer_id)
-        ir_channel_put(link, &record.head, NULL);
+        ir_channel_put(link, &record.head);
 }
 
 void ir_put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason reason)
@@ -71,7 +73,7 @@ void ir_put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason r
 
 static size_t waiters_of(const struct ir_comm *comm)
 {
-    return comm->peer_id ? comm->request_count : 1;
+    return !comm->peer_id || comm->request_count;
 }
 
 /* Leaves the link, without telling the peer. */
@@ -105,6 +107,12 @@ void ir_comm_abort(struct ir_comm *comm, ir_status status, const struct ir_cause
     comm->failure = status;
     comm->cause = *why;
     ir_receives_drop_early(comm);
+}
+
+ir_status ir_comm_failure(const struct ir_comm *comm, struct ir_cause *why)
+{
+    *why = comm->cause;
+    return comm->failure;
 }
 
 void ir_comm_fail_protocol(struct ir_comm *comm, const char *what)
@@ -176,12 +184,15 @@ static void on_accept(struct ir_comm *comm, const struct ir_value_record *record
     ir_comm_connected(comm, record->value);
 }
 
-static void on_comm_record(struct ir_link *link, const struct ir_record *record)
+/* `comm` is NULL if the record names none that is on this link. */
+static IR_RARE void on_life_record(struct ir_link *link, struct ir_comm *comm,
+                                   const struct ir_record *record)
 {
-    struct ir_comm *comm = ir_ids_find(&link->device->comm_ids, record->subject);
     const struct ir_value_record *value = (const struct ir_value_record *)record;
 
-    if (!comm || comm->link != link) {
+    if (record->type == IR_RECORD_CONNECT) {
+        ir_on_connect(link, value);
+    } else if (!comm) {
         /* The peer has been told of every close but that of a comm whose id it had yet to give. */
         if (record->type == IR_RECORD_ACCEPT)
             ir_put_close(link, value->value, IR_CLOSED);
@@ -189,21 +200,25 @@ static void on_comm_record(struct ir_link *link, const struct ir_record *record)
         on_close(comm, (const struct ir_close_record *)record);
     } else if (record->type == IR_RECORD_ACCEPT) {
         on_accept(comm, value);
-    } else if (!comm->peer_id) {
-        ir_comm_fail_protocol(comm, "it used a comm before accepting it");
-    } else if (comm->role == IR_OUT) {
-        ir_send_on_record(comm, record);
     } else {
-        ir_receive_on_record(comm, record);
+        ir_comm_fail_protocol(comm, "it used a comm before accepting it");
     }
 }
 
 void ir_on_record(struct ir_link *link, const struct ir_record *record)
 {
-    if (record->type == IR_RECORD_CONNECT)
-        ir_on_connect(link, (const struct ir_value_record *)record);
+    struct ir_comm *comm = ir_ids_find(&link->device->comm_ids, record->subject);
+
+    if (!comm || comm->link != link)
+        on_life_record(link, NULL, record);
+    else if (record->type < IR_RECORD_SMALL)
+        on_life_record(link, comm, record);
+    else if (comm->role == IR_IN) /* which is connected from the start */
+        ir_receive_on_record(comm, record);
+    else if (comm->peer_id)
+        ir_send_on_record(comm, record);
     else
-        on_comm_record(link, record);
+        on_life_record(link, comm, record);
 }
 
 /* A link may run out of time just after a connect has joined it, bringing new addresses. */
@@ -236,7 +251,7 @@ void ir_comm_free(struct ir_comm *comm)
         ir_receives_drop_early(comm);
     }
     while (!TAILQ_EMPTY(&comm->requests))
-        ir_request_free(TAILQ_FIRST(&comm->requests));
+        ir_request_free(TAILQ_FIRST(&comm->requests), comm->role);
     while (!TAILQ_EMPTY(&comm->flushes))
         ir_flush_free(TAILQ_FIRST(&comm->flushes));
     ir_ids_remove(&comm->device->comm_ids, comm->id);

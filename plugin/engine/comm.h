@@ -34,7 +34,10 @@ struct ir_comm {
     unsigned request_count;
     TAILQ_HEAD(, ir_request) flushes;
 
-    bool writes_only; /* the receiver has a GPU's memory, which no copy can be placed in cheaply */
+    size_t max_message;
+    size_t small_bytes; /* the most that may be copied; a sender's falls to 0 when told that ... */
+    bool writes_only; /* ... the receiver has a GPU's memory, which no copy can be placed in cheaply
+                       */
     struct ir_match_queue placings; /* its buffers whose copies came all the same */
     struct ir_lock loopback_lock;   /* taken before the device's two */
     struct ir_loopback *loopback;
@@ -53,7 +56,7 @@ struct ir_comm {
 struct ir_request {
     TAILQ_ENTRY(ir_request) in_comm;
     struct ir_comm *comm;
-    bool is_flush;
+    enum ir_role role; /* its comm's, or IR_CONTROL for a flush, which reads through those ports */
 };
 
 struct ir_flush {
@@ -90,8 +93,10 @@ struct ir_send {
 struct ir_buffer {
     struct ir_match match;
     struct ir_receive *receive;
-    struct ir_span span;       /* NCCL's; the inbound's differs if it is staged */
-    struct ir_inbound inbound; /* its bytes count a small message's too */
+    struct ir_span span;       /* NCCL's */
+    struct ir_memory *stage;   /* where writes go instead, or NULL */
+    size_t bytes;              /* of its message, once it is filled */
+    struct ir_inbound inbound; /* from its grant on */
     struct ir_early *copy;     /* while it is among the comm's placings */
 };
 
@@ -116,25 +121,20 @@ void ir_comm_connected(struct ir_comm *comm, uint64_t peer_id);
 /* Tells the peer, and frees its requests. It must have no memory. */
 void ir_comm_free(struct ir_comm *comm);
 /* Ends the comm at both ends. What is already done, or has arrived early, can still be had. */
-void ir_comm_fail(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
+IR_RARE void ir_comm_fail(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
 /* The same for a receiver, even one that has failed already, and with nothing more to be had. */
-void ir_comm_abort(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
-void ir_comm_fail_too_large(struct ir_comm *comm, size_t size, size_t room);
-void ir_comm_fail_protocol(struct ir_comm *comm, const char *what);
-void ir_put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason reason);
-
-static inline ir_status ir_comm_failure(const struct ir_comm *comm, struct ir_cause *why)
-{
-    *why = comm->cause;
-    return comm->failure;
-}
+IR_RARE void ir_comm_abort(struct ir_comm *comm, ir_status status, const struct ir_cause *why);
+IR_RARE void ir_comm_fail_too_large(struct ir_comm *comm, size_t size, size_t room);
+IR_RARE void ir_comm_fail_protocol(struct ir_comm *comm, const char *what);
+IR_RARE void ir_put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason reason);
+IR_RARE ir_status ir_comm_failure(const struct ir_comm *comm, struct ir_cause *why);
 
 /* connect.c */
 void ir_on_connect(struct ir_link *link, const struct ir_value_record *record);
-void ir_on_refusal(struct ir_device *device, const struct ir_refusal *refusal);
+IR_RARE void ir_on_refusal(struct ir_device *device, const struct ir_refusal *refusal);
 
 /* registration.c: registers a comm's memory again after a fence. Called with no lock. */
-void ir_memory_renew(struct ir_comm *comm);
+IR_RARE void ir_memory_renew(struct ir_comm *comm);
 
 /* flush.c */
 ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why);
@@ -147,14 +147,14 @@ ir_status ir_stage_for(struct ir_comm *comm, const struct ir_span *span, struct 
                        struct ir_cause *why);
 
 /* loopback.c. Both are called with no lock. The second drops the comm's placings. */
-void ir_loopback_advance(struct ir_comm *comm);
+IR_RARE void ir_loopback_advance(struct ir_comm *comm);
 void ir_loopback_close(struct ir_comm *comm);
 
 /* request.c */
-void ir_request_free(struct ir_request *request);
+void ir_request_free(struct ir_request *request, enum ir_role role);
 
 /* send.c */
-void ir_send_start(struct ir_send *send, const struct ir_span *span);
+void ir_send_start(struct ir_comm *comm, struct ir_send *send, const struct ir_span *span);
 bool ir_send_is_done(const struct ir_send *send);
 void ir_send_on_record(struct ir_comm *comm, const struct ir_record *record);
 bool ir_sends_need(const struct ir_comm *comm, const struct ir_memory *memory);
@@ -163,8 +163,8 @@ void ir_sends_stop(struct ir_comm *comm);
 
 /* receive.c */
 /* Only a receive of one buffer can have a stage. */
-void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count,
-                      struct ir_memory *stage);
+void ir_receive_start(struct ir_comm *comm, struct ir_receive *receive, const struct ir_span *spans,
+                      unsigned count, struct ir_memory *stage);
 /* Takes a buffer off its comm's placings. */
 void ir_placing_end(struct ir_buffer *buffer, bool placed);
 bool ir_placings_need(const struct ir_comm *comm, const struct ir_memory *memory);

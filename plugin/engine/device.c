@@ -112,8 +112,10 @@ ir_status ir_device_open(struct ir_engine *engine, int number, struct ir_rails r
         .policy = &engine->policy,
         .number = number,
         .token = fabric->ops->random(fabric),
+        .all_rails = (unsigned)ir_first_bits(rails.count),
         .standbys = rails.standbys,
         .roster = 1,
+        .usual = IR_BIT(0),
         .now = 1,
         .clock_read = fabric->ops->now(fabric),
     };

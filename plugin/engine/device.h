@@ -22,6 +22,7 @@ struct ir_engine {
     const struct ir_log *log;
     struct ir_policy policy;
     struct ir_identity identity;
+    size_t max_message;
     struct ir_device *devices[IR_MAX_DEVICES];
     atomic_uint device_count;
 };
@@ -41,11 +42,10 @@ struct ir_rail {
     bool shut[IR_ROLES];      /* a data port would not open, and it is too soon to try again */
     bool shut_told[IR_ROLES]; /* under the lock that its port is opened under */
     bool fence_asked;
-    bool out_wanted;        /* a write was refused, so the out port needs polling */
     uint64_t spent_since;   /* of the out port, or 0 */
     uint64_t jammed_at;     /* when it last refused a write, having long refused a live peer's */
     uint64_t released_at;   /* when it last finished one */
-    uint64_t warm_until;    /* the control port is polled on every call until then */
+    uint64_t warm_until;    /* see ir_warm_rail */
     uint64_t replace_after; /* for a control port whose successor would not open */
     uint64_t spare_tried;   /* when a spare port was last opened, or would not be */
     unsigned spare_users;   /* lanes that ping from it */
@@ -80,12 +80,18 @@ struct ir_device {
     int number;
 
     unsigned rail_count;
-    unsigned standbys; /* a set of rails */
+    unsigned all_rails, standbys; /* sets */
     struct ir_rail rails[IR_MAX_RAILS];
-    uint64_t roster;     /* changes with any control port */
-    uint64_t stamp;      /* changes when data ports need opening again; see ir_memory_renew */
-    uint64_t reopen_at;  /* when to change it for a port that would not open, or 0 */
-    unsigned usual_rail; /* where the last records came in */
+    uint64_t roster;    /* changes with any control port */
+    uint64_t stamp;     /* changes when data ports need opening again; see ir_memory_renew */
+    uint64_t reopen_at; /* when to change it for a port that would not open, or 0 */
+    uint64_t openings;  /* of data ports, ever */
+    bool tending;       /* some port is to be closed as soon as it can be */
+
+    /* Sets of rails whose ports are polled on every call, and not only in a sweep. */
+    unsigned writing; /* the out port holds writes, or has refused one */
+    unsigned warm;    /* the control port has had traffic lately */
+    unsigned usual;   /* the last records came in there */
 
     uint64_t now;        /* leaves out time that the process spent suspended; never 0 */
     uint64_t clock_read; /* the seam's time at `now` */
@@ -94,6 +100,7 @@ struct ir_device {
     unsigned polls_seen; /* by the keeper */
     bool batching;       /* a small send was copied since the last test */
     bool refusing;       /* the last new peer could not be given a link */
+    uint64_t events;     /* polls that have brought any, ever */
     uint64_t malformed;  /* packets dropped */
 
     struct ir_ids link_ids, comm_ids, listener_ids, slots;
@@ -126,6 +133,13 @@ static inline struct ir_address ir_port_address(const struct ir_device *device, 
     return port ? port->address : (struct ir_address){0};
 }
 
+/* For traffic on its control port, which more is likely to follow. */
+static inline void ir_warm_rail(struct ir_device *device, unsigned rail)
+{
+    device->warm |= 1U << rail;
+    device->rails[rail].warm_until = device->now + device->policy->warm_period;
+}
+
 /* For a data port, or a step of setting one up, that has failed. */
 static inline void ir_reopen_later(struct ir_device *device)
 {
@@ -148,13 +162,13 @@ void ir_close_out_port(struct ir_device *device, unsigned rail);
 void ir_tend_ports(struct ir_device *device);
 
 /* progress.c */
-size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which);
+void ir_poll_port(struct ir_device *device, unsigned rail, unsigned which);
 /* Posts what is ready. */
 void ir_flush(struct ir_device *device);
 /* For NCCL's threads: flushes, then polls the ports with work. What that brings is left to flush.
  */
 void ir_progress(struct ir_device *device);
-/* Polls every port and flushes. Returns whether anything came. */
-bool ir_progress_all(struct ir_device *device);
+/* Polls every port and flushes. */
+void ir_progress_all(struct ir_device *device);
 
 #endif

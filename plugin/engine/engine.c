@@ -43,6 +43,13 @@ static void fit_policy(struct ir_policy *policy, const struct ir_fabric_caps *ca
         ir_min(policy->stripe_bytes ? policy->stripe_bytes : caps->stripe_bytes, caps->max_write);
 }
 
+static size_t max_message(const struct ir_fabric_caps *caps)
+{
+    size_t stripe = ir_min(caps->max_write, IR_MAX_MESSAGE);
+
+    return ir_min(IR_MAX_MESSAGE, (stripe - stripe % IR_STRIPE_ALIGNMENT) * IR_MAX_STRIPES);
+}
+
 ir_status ir_engine_open(struct ir_fabric *fabric, struct ir_gpus *gpus,
                          const struct ir_policy *policy, const struct ir_identity *identity,
                          const struct ir_log *log, struct ir_engine **out, struct ir_cause *why)
@@ -60,6 +67,7 @@ ir_status ir_engine_open(struct ir_fabric *fabric, struct ir_gpus *gpus,
     engine->log = log;
     engine->policy = *policy;
     engine->identity = *identity;
+    engine->max_message = max_message(&fabric->caps);
     fit_policy(&engine->policy, &fabric->caps);
     fabric->ops->list_nics(fabric, &engine->nics);
 
@@ -74,9 +82,7 @@ ir_status ir_engine_open(struct ir_fabric *fabric, struct ir_gpus *gpus,
 
 size_t ir_engine_max_message(const struct ir_engine *engine)
 {
-    size_t stripe = ir_min(engine->fabric->caps.max_write, IR_MAX_MESSAGE);
-
-    return ir_min(IR_MAX_MESSAGE, (stripe - stripe % IR_STRIPE_ALIGNMENT) * IR_MAX_STRIPES);
+    return engine->max_message;
 }
 
 /* The next object from *index on whose first member, its owner, is `owner`; any if that is NULL. */

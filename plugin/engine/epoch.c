@@ -14,7 +14,7 @@ static void put_port(struct ir_link *link, const struct ir_lane *lane, enum ir_r
         .address = rail->ports[role]->address,
     };
 
-    ir_channel_put(link, &record.head, NULL);
+    ir_channel_put(link, &record.head);
 }
 
 static void announce_out(struct ir_link *link, struct ir_lane *lane)
@@ -37,6 +37,7 @@ static void announce_in(struct ir_link *link, struct ir_lane *lane)
     if (lane->told_in == epoch && lane->told_out == lane->peer_out)
         return;
     if (ir_lane_peer(link, lane, IR_ROUTE_IN, &source)) {
+        link->openings_told = 0;
         ir_reopen_later(device);
         return;
     }
@@ -47,7 +48,10 @@ static void announce_in(struct ir_link *link, struct ir_lane *lane)
 
 void ir_lanes_announce(struct ir_link *link, enum ir_role role)
 {
-    link->writes |= role == IR_OUT;
+    if (role == IR_OUT)
+        link->writes = true;
+    else
+        link->openings_told = link->device->openings;
     IR_EACH_BIT(i, role == IR_OUT ? link->sets.playing : link->sets.fed) {
         struct ir_lane *lane = &link->lanes[i];
         if (!link->device->rails[lane->local].ports[role])
@@ -111,5 +115,5 @@ void ir_lane_on_fence(struct ir_link *link, const struct ir_value_record *record
     }
     struct ir_rail *rail = &device->rails[record->head.subject];
     if (rail->ports[IR_IN] && rail->epochs[IR_IN] == record->value)
-        rail->fence_asked = true;
+        rail->fence_asked = device->tending = true;
 }

@@ -6,7 +6,7 @@
  */
 #include "plugin/engine/transfer.h"
 
-static void close_port(struct ir_device *device, unsigned index, enum ir_role role)
+static IR_RARE void close_port(struct ir_device *device, unsigned index, enum ir_role role)
 {
     struct ir_rail *rail = &device->rails[index];
 
@@ -86,7 +86,7 @@ static bool control_port_must_go(const struct ir_device *device, const struct ir
            (health == IR_PORT_SPENT && !device->link_ids.count && !device->listener_ids.count);
 }
 
-static void replace_control_port(struct ir_device *device, unsigned index)
+static IR_RARE void replace_control_port(struct ir_device *device, unsigned index)
 {
     struct ir_rail *rail = &device->rails[index];
     struct ir_port *successor;
@@ -116,14 +116,15 @@ static void replace_control_port(struct ir_device *device, unsigned index)
     }
 }
 
-void ir_tend_ports(struct ir_device *device)
+IR_STRETCH void ir_tend_ports(struct ir_device *device)
 {
-    device->draining = false;
+    device->draining = device->tending = false;
     for (unsigned index = 0; index < device->rail_count; index++) {
         struct ir_rail *rail = &device->rails[index];
         bool in = in_port_must_go(device, rail);
         bool out = out_port_must_go(device, rail);
 
+        device->tending |= in || out || rail->spent_since || health_of(rail, IR_IN);
         if (control_port_must_go(device, rail))
             replace_control_port(device, index);
         if (rail->ports[IR_SPARE] && (!rail->spare_users || health_of(rail, IR_SPARE)))

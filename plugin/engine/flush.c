@@ -27,8 +27,9 @@ static ir_status start(struct ir_comm *comm, const struct ir_unflushed *unflushe
 
     if (!flush)
         return ir_no_memory(why);
-    *flush = (struct ir_flush){
-        .request = {.comm = comm, .is_flush = true}, .unflushed = *unflushed, .began = device->now};
+    *flush = (struct ir_flush){.request = {.comm = comm, .role = IR_CONTROL},
+                               .unflushed = *unflushed,
+                               .began = device->now};
     TAILQ_INSERT_TAIL(&comm->flushes, &flush->request, in_comm);
     ir_flusher_read(device, unflushed);
     *request = &flush->request;
@@ -88,7 +89,7 @@ static void probe_if_late(struct ir_flush *flush)
  * asked only once the bus has long drained, even if the read fails at once. Where it has no flush,
  * the NIC may yet be mended.
  */
-ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
+IR_STRETCH ir_status ir_flush_test(struct ir_request *request, struct ir_cause *why)
 {
     struct ir_flush *flush = IR_CONTAINER(request, struct ir_flush, request);
     struct ir_device *device = request->comm->device;

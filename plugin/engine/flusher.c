@@ -158,7 +158,7 @@ void ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflus
         bool resting = rail->failed_at && device->now - rail->failed_at < policy->lane_rest;
         if (!coming && !resting)
             post_read(device, unflushed->flusher, index);
-        device->rails[index].warm_until = device->now + policy->warm_period;
+        ir_warm_rail(device, index);
     }
 }
 
@@ -202,8 +202,8 @@ static void free_read(struct ir_device *device, unsigned rail, struct ir_read *r
     ir_pool_give(&device->pools[IR_POOL_READS], read);
 }
 
-void ir_on_read_ended(struct ir_device *device, unsigned rail, struct ir_read *read,
-                      const char *error)
+IR_STRETCH void ir_on_read_ended(struct ir_device *device, unsigned rail, struct ir_read *read,
+                                 const char *error)
 {
     struct ir_flusher_rail *state = &read->flusher->rails[rail];
 

@@ -4,12 +4,7 @@
 
 static unsigned registered_rails(const struct ir_inbound *inbound)
 {
-    unsigned rails = 0;
-
-    for (unsigned rail = 0; inbound->room && rail < inbound->link->device->rail_count; rail++)
-        if (ir_memory_region(inbound->memory, rail))
-            rails |= IR_BIT(rail);
-    return rails;
+    return inbound->room ? inbound->memory->cached->rails : 0;
 }
 
 static unsigned failed_rails(const struct ir_inbound *inbound)
@@ -17,7 +12,8 @@ static unsigned failed_rails(const struct ir_inbound *inbound)
     return inbound->room ? inbound->memory->cached->failed : 0;
 }
 
-ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, struct ir_cause *why)
+ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link,
+                            const struct ir_span *span, struct ir_cause *why)
 {
     struct ir_device *device = link->device;
     ir_status status = ir_ids_add(&device->slots, inbound, &inbound->slot, why);
@@ -25,10 +21,16 @@ ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, st
     if (status)
         return status;
     inbound->link = link;
+    inbound->memory = span->memory;
+    inbound->data = span->data;
+    inbound->room = span->size;
+    inbound->stripes = 0;
+    inbound->landed = inbound->bytes = 0;
     inbound->rails = registered_rails(inbound);
     inbound->failed = failed_rails(inbound);
     TAILQ_INSERT_TAIL(&device->inbounds, inbound, in_device);
-    ir_lanes_announce(link, IR_IN); /* a comm on another link may have reopened the ports */
+    if (link->openings_told != device->openings) /* by a comm on another link */
+        ir_lanes_announce(link, IR_IN);
     return IR_OK;
 }
 
@@ -47,21 +49,20 @@ bool ir_inbound_widen(struct ir_inbound *inbound)
 void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant)
 {
     const struct ir_device *device = inbound->link->device;
+    unsigned count = device->rail_count, rails = inbound->rails;
+    struct ir_region *const *regions = rails ? inbound->memory->cached->regions : NULL;
+    uint64_t offset = rails ? (uint64_t)(inbound->data - inbound->memory->base) : 0;
 
-    grant->head.length = (uint16_t)ir_grant_length(device->rail_count);
     grant->head.detail = (uint8_t)inbound->rails;
-    grant->coming = ir_first_bits(device->rail_count) & ~inbound->rails & ~inbound->failed;
+    grant->coming = device->all_rails & ~rails & ~inbound->failed;
     grant->slot = inbound->slot;
     grant->room = inbound->room;
     grant->landed = inbound->landed;
-    for (unsigned rail = 0; rail < device->rail_count; rail++) {
-        struct ir_window *window = &grant->windows[rail];
-        *window = (struct ir_window){.epoch = device->rails[rail].epochs[IR_IN]};
-        if (inbound->rails & IR_BIT(rail)) {
-            const struct ir_region *region = ir_memory_region(inbound->memory, rail);
-            window->key = region->key;
-            window->address = region->base + (uint64_t)(inbound->data - inbound->memory->base);
-        }
+    for (unsigned rail = 0; rail < count; rail++) {
+        const struct ir_region *region = rails >> rail & 1 ? regions[rail] : NULL;
+        grant->windows[rail] = (struct ir_window){.epoch = device->rails[rail].epochs[IR_IN],
+                                                  .key = region ? region->key : 0,
+                                                  .address = region ? region->base + offset : 0};
     }
 }
 
@@ -71,9 +72,7 @@ void ir_inbound_withdraw(struct ir_inbound *inbound, struct ir_device *device)
         return;
     TAILQ_REMOVE(&device->inbounds, inbound, in_device);
     ir_ids_remove(&device->slots, inbound->slot);
-    inbound->slot = 0;
-    inbound->rails = 0;
-    inbound->link = NULL;
+    ir_inbound_init(inbound);
 }
 
 void ir_inbounds_on_fence(struct ir_device *device, unsigned rail)
@@ -102,7 +101,7 @@ void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t
     struct ir_inbound *inbound = ir_ids_at(&device->slots, stripe.slot);
 
     device->rails[rail].landed++;
-    if (ir_trial_rail(stripe) < IR_MAX_RAILS) {
+    if (stripe.index >= stripe.count && ir_trial_rail(stripe) < IR_MAX_RAILS) {
         ir_trial_on_landed(device, rail, stripe);
         return;
     }

@@ -26,24 +26,28 @@ static struct ir_port *port_of(const struct ir_link *link, const struct ir_lane 
     return link->device->rails[lane->local].ports[kind == IR_ROUTE_BACK ? IR_ROUTE_CONTROL : kind];
 }
 
+static IR_RARE ir_status insert_peer(struct ir_link *link, struct ir_lane *lane,
+                                     enum ir_route_kind kind)
+{
+    struct ir_route *route = &lane->routes[kind];
+    struct ir_port *port = port_of(link, lane, kind);
+    struct ir_cause why;
+    ir_status status =
+        port ? link->device->ops->insert_address(port, &route->address, &route->peer, &why)
+             : ir_fail(&why, IR_FABRIC, "no port will open");
+
+    if (status > IR_AGAIN)
+        ir_lane_complain(link, lane, why.text);
+    return status;
+}
+
 ir_status ir_lane_peer(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
                        struct ir_peer **peer)
 {
-    struct ir_route *route = &lane->routes[kind];
-    struct ir_cause why;
+    ir_status status = lane->routes[kind].peer ? IR_OK : insert_peer(link, lane, kind);
 
-    if (!route->peer) {
-        struct ir_port *port = port_of(link, lane, kind);
-        ir_status status =
-            port ? link->device->ops->insert_address(port, &route->address, &route->peer, &why)
-                 : ir_fail(&why, IR_FABRIC, "no port will open");
-        if (status > IR_AGAIN)
-            ir_lane_complain(link, lane, why.text);
-        if (status)
-            return status;
-    }
-    *peer = route->peer;
-    return IR_OK;
+    *peer = lane->routes[kind].peer;
+    return status;
 }
 
 void ir_lane_drop_route(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind)
@@ -123,7 +127,7 @@ ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route
     ir_backoff_note(backoff, device, status,
                     may_refuse_for_long(link, lane, kind) ? device->policy->search_after
                                                           : device->policy->retry_period);
-    rail->warm_until = device->now + device->policy->warm_period;
+    ir_warm_rail(device, lane->local);
     if (!status)
         rail->bytes_sent += length;
     return status;

@@ -139,7 +139,7 @@ struct ir_link;
 /* The lane that the peer means by a number of its own, or NULL. */
 struct ir_lane *ir_lane_named(struct ir_link *link, uint64_t peer_number);
 /* Keeps what the provider said, to explain a failure that may follow. */
-void ir_lane_complain(struct ir_link *link, struct ir_lane *lane, const char *complaint);
+IR_RARE void ir_lane_complain(struct ir_link *link, struct ir_lane *lane, const char *complaint);
 ir_status ir_lane_peer(struct ir_link *link, struct ir_lane *lane, enum ir_route_kind kind,
                        struct ir_peer **peer);
 /* Does nothing if that is its address already. */
@@ -155,7 +155,7 @@ void ir_backoff_note(struct ir_backoff *backoff, const struct ir_device *device,
 
 /* epoch.c */
 /* Tells the peer of data ports in this role that it does not know yet. */
-void ir_lanes_announce(struct ir_link *link, enum ir_role role);
+IR_RARE void ir_lanes_announce(struct ir_link *link, enum ir_role role);
 void ir_lane_on_port(struct ir_link *link, struct ir_lane *lane,
                      const struct ir_port_record *record);
 /* Whether both ends have agreed on its ports, with the peer's in port at this epoch. */
@@ -174,7 +174,7 @@ void ir_lane_distrust(struct ir_link *link, struct ir_lane *lane, const char *re
 /* For one that does not answer. */
 void ir_lane_condemn(struct ir_link *link, struct ir_lane *lane);
 void ir_lane_trust(struct ir_link *link, struct ir_lane *lane, const char *reason);
-void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
+IR_RARE void ir_lanes_clear_blemishes(struct ir_link *link, uint64_t lanes);
 
 /* spare.c */
 /* Has the lane's pings go over a new connection too, if its last is older than `age`. */
@@ -189,7 +189,7 @@ void ir_close_spare(struct ir_device *device, unsigned rail);
 bool ir_trials_tick(struct ir_link *link);
 void ir_trial_postpone(struct ir_link *link, struct ir_lane *lane);
 void ir_trial_on_record(struct ir_link *link, struct ir_lane *lane, const struct ir_record *record);
-void ir_trial_on_landed(struct ir_device *device, unsigned rail, struct ir_stripe_id id);
+IR_RARE void ir_trial_on_landed(struct ir_device *device, unsigned rail, struct ir_stripe_id id);
 
 /* report.c */
 void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reason, uint64_t grace);

@@ -8,19 +8,18 @@
 
 #include "plugin/engine/comm.h"
 
+/* Whole words, each visible only after those before it. NCCL's buffers are aligned. */
 void ir_copy_lines(char *to, const char *from, size_t size)
 {
-    size_t done = 0;
+    size_t in_words = (uintptr_t)to % sizeof(uint64_t) ? 0 : size - size % sizeof(uint64_t);
 
-    if (!size)
-        return;
-    /* Whole words, each visible only after those before it. NCCL's buffers are aligned. */
-    for (uint64_t word; (uintptr_t)to % sizeof(word) == 0 && size - done >= sizeof(word);
-         done += sizeof(word)) {
+    for (size_t done = 0; done < in_words; done += sizeof(uint64_t)) {
+        uint64_t word;
         memcpy(&word, from + done, sizeof(word));
         __atomic_store_n((uint64_t *)(to + done), word, __ATOMIC_RELEASE);
     }
-    memcpy(to + done, from + done, size - done);
+    if (in_words < size)
+        memcpy(to + in_words, from + in_words, size - in_words);
 }
 
 static struct ir_memory *take_idle_stage(struct ir_comm *comm, size_t size)
@@ -57,6 +56,13 @@ static ir_status add_stage(struct ir_comm *comm, size_t size, struct ir_memory *
     return IR_OK;
 }
 
+static IR_RARE ir_status find_stage(struct ir_comm *comm, size_t size, struct ir_memory **stage,
+                                    struct ir_cause *why)
+{
+    *stage = take_idle_stage(comm, size);
+    return *stage ? IR_OK : add_stage(comm, size, stage, why);
+}
+
 ir_status ir_stage_for(struct ir_comm *comm, const struct ir_span *span, struct ir_memory **stage,
                        struct ir_cause *why)
 {
@@ -69,6 +75,5 @@ ir_status ir_stage_for(struct ir_comm *comm, const struct ir_span *span, struct 
             "NCCL chose its LL or LL128 protocol, which would read wrong bytes: provider "
             "%s may show a flag before its data. Set NCCL_PROTO=simple",
             comm->device->fabric->caps.provider);
-    *stage = take_idle_stage(comm, span->size);
-    return *stage ? IR_OK : add_stage(comm, span->size, stage, why);
+    return find_stage(comm, span->size, stage, why);
 }

@@ -60,6 +60,7 @@ ir_status ir_link_create(struct ir_device *device, uint64_t peer_token, unsigned
     /* Until the peer has said what it takes: any peer takes a hello. */
     link->max_packet = sizeof(struct ir_hello);
     link->lane_count = lanes;
+    link->lanes_to_first = ir_first_bits(lanes) / ir_first_bits(peer_rails);
     link->schedule.load = (struct ir_lane_load *)&link->lanes[lanes];
     link->schedule.memory = device->policy->rate_memory;
     link->schedule.tiny_bytes = device->policy->small_bytes;
@@ -138,6 +139,12 @@ void ir_link_free(struct ir_link *link)
     free(link);
 }
 
+static bool owes_hellos(const struct ir_lane_sets *sets)
+{
+    return sets->pings_owed[IR_VIA_CONTROL] | sets->pings_owed[IR_VIA_SPARE] |
+           sets->pongs_owed[IR_VIA_CONTROL] | sets->pongs_owed[IR_VIA_SPARE];
+}
+
 /* The link stays dirty while anything that it could post is refused. */
 void ir_link_flush(struct ir_link *link)
 {
@@ -145,10 +152,10 @@ void ir_link_flush(struct ir_link *link)
         ir_link_free(link);
         return;
     }
-    bool settled = ir_hello_flush(link);
+    bool settled = !owes_hellos(&link->sets) || ir_hello_flush(link);
     if (link->established) {
         settled &= ir_channel_flush(link);
-        settled &= ir_outbounds_flush(link);
+        settled &= TAILQ_EMPTY(&link->unsent) || ir_outbounds_flush(link);
     }
     if (settled && !link->failure)
         IR_DELIST(&link->device->dirty_links, link, in_dirty);
@@ -168,18 +175,8 @@ static void on_lane_record(struct ir_link *link, const struct ir_record *record)
 
 void ir_link_on_record(struct ir_link *link, const struct ir_record *record)
 {
-    switch (record->type) {
-    case IR_RECORD_OUT_PORT:
-    case IR_RECORD_IN_PORT:
-    case IR_RECORD_TRIAL_WANTED:
-    case IR_RECORD_TRIAL_WINDOW:
-    case IR_RECORD_TRIAL_LANDED:
-        on_lane_record(link, record);
-        break;
-    case IR_RECORD_FENCE:
+    if (record->type == IR_RECORD_FENCE)
         ir_lane_on_fence(link, (const struct ir_value_record *)record);
-        break;
-    default:
-        ir_on_record(link, record);
-    }
+    else
+        on_lane_record(link, record);
 }

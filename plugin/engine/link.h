@@ -26,11 +26,13 @@ TAILQ_HEAD(ir_packets, ir_packet);
 struct ir_channel {
     struct ir_packets outgoing; /* until acknowledged */
     struct ir_packet *unposted; /* none before it needs posting */
+    struct ir_packet *growing;  /* the last, unless it has been posted */
     uint64_t next_sequence;
-    uint64_t next_new;     /* the first that was never posted, and may still grow */
+    uint64_t next_new;     /* the first that was never posted */
     uint64_t acknowledged; /* the first that is not */
     uint64_t peer_holds;   /* bit i: packet acknowledged + i */
     unsigned lane;
+    uint64_t shunned; /* lanes that it has had to resend from */
     unsigned resends; /* since anything was acknowledged */
 
     struct ir_packets held; /* came before their turn */
@@ -88,13 +90,14 @@ struct ir_link {
     struct ir_channel channel;
 
     TAILQ_HEAD(, ir_comm) comms;
-    size_t waiters; /* open requests and connects */
+    size_t waiters; /* comms with open requests, and connects */
 
     struct ir_schedule schedule;
     struct ir_outbounds outbounds;
     struct ir_outbounds unsent; /* those with stripes to post */
     size_t flying;              /* stripes admitted and not yet acknowledged */
     uint64_t posts;
+    uint64_t openings_told;        /* the device's, when its in ports were last all announced */
     bool writes;                   /* it has had memory to send from */
     uint64_t landed[IR_MAX_RAILS]; /* the peer's stripes, ever */
     struct ir_stall stall;
@@ -115,7 +118,8 @@ struct ir_link {
     const struct ir_lane *complainant;
 
     unsigned lane_count;
-    struct ir_lane lanes[]; /* followed by the schedule's loads */
+    uint64_t lanes_to_first; /* of the peer's rails */
+    struct ir_lane lanes[];  /* followed by the schedule's loads */
 };
 
 static inline uint64_t ir_lanes_from(const struct ir_link *link, unsigned local)
@@ -125,7 +129,7 @@ static inline uint64_t ir_lanes_from(const struct ir_link *link, unsigned local)
 
 static inline uint64_t ir_lanes_to(const struct ir_link *link, unsigned remote)
 {
-    return ir_first_bits(link->lane_count) / ir_first_bits(link->peer_rails) << remote;
+    return link->lanes_to_first << remote;
 }
 
 /* Whether the peer has answered no probe for that long. */
@@ -148,12 +152,13 @@ static inline void ir_link_time(struct ir_link *link)
 struct ir_link *ir_link_find(struct ir_device *device, uint64_t peer_token);
 ir_status ir_link_create(struct ir_device *device, uint64_t peer_token, unsigned peer_rails,
                          struct ir_link **link, struct ir_cause *why);
-void ir_link_fail(struct ir_link *link, ir_status status, const char *format, ...) IR_PRINTF(3);
+IR_RARE void ir_link_fail(struct ir_link *link, ir_status status, const char *format, ...)
+    IR_PRINTF(3);
 /* For a link that is being given up: warns if the peer may lack what NCCL was told is done. */
 void ir_link_warn_of_loss(const struct ir_link *link);
-void ir_link_free(struct ir_link *link);
+IR_RARE void ir_link_free(struct ir_link *link);
 void ir_link_flush(struct ir_link *link);
-void ir_link_on_record(struct ir_link *link, const struct ir_record *record);
+IR_RARE void ir_link_on_record(struct ir_link *link, const struct ir_record *record);
 /* "host:pid", for messages. */
 struct ir_peer_name {
     char text[64];
@@ -161,7 +166,7 @@ struct ir_peer_name {
 struct ir_peer_name ir_name_peer(const struct ir_identity *peer);
 
 /* probe.c */
-void ir_link_ping(struct ir_link *link, uint64_t lanes);
+IR_RARE void ir_link_ping(struct ir_link *link, uint64_t lanes);
 /* Pings every lane that may answer. */
 void ir_link_probe(struct ir_link *link);
 /* `unanswered` is how long a receipt has been owed. Returns whether it has more to do. */
@@ -173,17 +178,21 @@ void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes);
 /* Both ends of a link to itself move at once, so no hello could tell of it. */
 void ir_link_follow_own_ports(struct ir_link *link);
 void ir_link_read_handle(struct ir_link *link, const struct ir_handle *handle, bool first);
-void ir_link_establish(struct ir_link *link, const struct ir_lane *lane);
+IR_RARE void ir_link_establish(struct ir_link *link, const struct ir_lane *lane);
 /* Returns false if a hello is still owed. */
-bool ir_hello_flush(struct ir_link *link);
-void ir_on_hello(struct ir_device *device, const struct ir_hello *hello);
+IR_RARE bool ir_hello_flush(struct ir_link *link);
+IR_RARE void ir_on_hello(struct ir_device *device, const struct ir_hello *hello);
 
 /* channel.c */
 void ir_channel_init(struct ir_channel *channel, uint64_t first_count);
 void ir_channel_clear(struct ir_link *link);
 bool ir_channel_holds_precious(const struct ir_link *link);
-/* Returns the sequence number of its packet. Running out of memory fails the link. */
-uint64_t ir_channel_put(struct ir_link *link, const struct ir_record *record, const void *payload);
+/* Room for a record and its payload. Running out of memory gives NULL, and fails the link. */
+void *ir_channel_reserve(struct ir_link *link, size_t span);
+/* For the record that was written there. Returns the sequence number of its packet. */
+uint64_t ir_channel_commit(struct ir_link *link, const struct ir_record *record);
+/* Both at once, for a record with no payload. */
+void ir_channel_put(struct ir_link *link, const struct ir_record *record);
 void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64_t subject,
                           uint64_t value);
 /* Returns false if the provider refused something. */

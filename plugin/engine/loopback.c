@@ -38,7 +38,7 @@ static ir_status connect_ends(struct ir_comm *comm, struct ir_loopback *loop, st
         status = ir_accept(loop->listener, &loop->in, why);
     if (status)
         return status;
-    loop->out->writes_only = true;
+    loop->out->small_bytes = 0;
     loop->page = aligned_alloc(IR_PAGE, IR_PAGE);
     if (!loop->page)
         return ir_no_memory(why);

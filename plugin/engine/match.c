@@ -41,14 +41,30 @@ void ir_send_matcher_init(struct ir_send_matcher *matcher, uint64_t first_blind,
     TAILQ_INIT(&matcher->waiting);
 }
 
-static bool go_blind(struct ir_send_matcher *matcher, const struct ir_match *send)
+static bool take_credit(struct ir_send_matcher *matcher, uint32_t tag)
 {
-    if (!send->small || matcher->blind_sent - matcher->blind_taken == IR_BLIND_CREDITS)
+    if (matcher->blind_sent - matcher->blind_taken == IR_BLIND_CREDITS)
         return false;
     unsigned place = matcher->blind_sent++ % IR_BLIND_CREDITS;
-    matcher->blind_tags[place] = send->tag;
+    matcher->blind_tags[place] = tag;
     matcher->blind_placed &= ~IR_BIT(place);
     return true;
+}
+
+static bool go_blind(struct ir_send_matcher *matcher, const struct ir_match *send)
+{
+    return send->small && take_credit(matcher, send->tag);
+}
+
+bool ir_match_at_once(struct ir_send_matcher *matcher, uint32_t tag)
+{
+    return TAILQ_EMPTY(&matcher->grants) && TAILQ_EMPTY(&matcher->waiting) &&
+           take_credit(matcher, tag);
+}
+
+bool ir_match_credits_run_low(const struct ir_send_matcher *matcher)
+{
+    return matcher->blind_sent - matcher->blind_taken >= IR_BLIND_CREDITS - IR_BLIND_CREDITS / 8;
 }
 
 enum ir_verdict ir_match_send(struct ir_send_matcher *matcher, struct ir_match *send,
@@ -172,7 +188,7 @@ struct ir_match *ir_match_next_grant(struct ir_receive_matcher *matcher, bool wa
 {
     struct ir_match *buffer = matcher->ungranted;
 
-    if (!buffer || (!wanted && TAILQ_EMPTY(&matcher->early)))
+    if ((!wanted && TAILQ_EMPTY(&matcher->early)) || !buffer)
         return NULL;
     matcher->ungranted = TAILQ_NEXT(buffer, in_queue);
     return buffer;

@@ -41,10 +41,13 @@ enum ir_verdict {
     IR_MATCH_INVALID,
 };
 
+/* The usual case of the next: a small send goes blind, with nothing queued. Otherwise false. */
+bool ir_match_at_once(struct ir_send_matcher *matcher, uint32_t tag);
 enum ir_verdict ir_match_send(struct ir_send_matcher *matcher, struct ir_match *send,
                               struct ir_match **partner);
 enum ir_verdict ir_match_grant(struct ir_send_matcher *matcher, struct ir_match *grant,
                                uint64_t blind_seen, struct ir_match **partner);
+bool ir_match_credits_run_low(const struct ir_send_matcher *matcher);
 /* False if no receiver could have counted so. */
 bool ir_match_credit(struct ir_send_matcher *matcher, uint64_t blind_taken);
 /* After a grant or a credit: the next waiting send that may now go blind, or NULL. */

@@ -15,8 +15,10 @@ static ir_status ensure_port(struct ir_device *device, unsigned rail, enum ir_ro
         ir_note_opening(device, rail, role, status, why);
     ir_lock(&device->lock);
     device->rails[rail].shut[role] = status;
-    if (!status)
+    if (!status) {
         device->rails[rail].ports[role] = port;
+        device->openings++;
+    }
     ir_unlock(&device->lock);
     return status;
 }
@@ -41,6 +43,7 @@ static ir_status ensure_region(struct ir_device *device, struct ir_cached *cache
     }
     ir_lock(&device->lock);
     cached->regions[rail] = region;
+    cached->rails |= IR_BIT(rail);
     ir_unlock(&device->lock);
     return IR_OK;
 }
@@ -121,7 +124,7 @@ static void note_refusal(struct ir_device *device, ir_status error, const struct
 static ir_status register_first(struct ir_device *device, struct ir_cached *cached,
                                 struct ir_cause *why)
 {
-    unsigned all = (unsigned)ir_first_bits(device->rail_count);
+    unsigned all = device->all_rails;
     ir_status error = IR_OK;
     unsigned failed = register_on(device, cached, all, &error, why);
 
@@ -179,7 +182,7 @@ static unsigned rails_not_worth_a_try(struct ir_device *device, const struct ir_
 
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why)
 {
-    unsigned all = (unsigned)ir_first_bits(device->rail_count);
+    unsigned all = device->all_rails;
     unsigned failed = rails_not_worth_a_try(device, cached);
     ir_status error = IR_OK;
 
@@ -221,6 +224,8 @@ void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role 
     struct ir_cached *cached, *next;
 
     HASH_ITER(hh, device->cache, cached, next)
-        if (cached->range.role == role)
+        if (cached->range.role == role) {
             cached->regions[rail] = NULL;
+            cached->rails &= ~IR_BIT(rail);
+        }
 }

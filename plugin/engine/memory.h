@@ -23,6 +23,7 @@ struct ir_cached {
     struct ir_extent extent; /* with a dmabuf of its own, to register it again after a fence */
     size_t users;
     struct ir_region *regions[IR_MAX_RAILS]; /* NULL from a fence until it is renewed */
+    unsigned rails;                          /* those on which it is not */
     unsigned failed;                         /* rails on which the last try left it NULL */
 };
 
@@ -35,13 +36,14 @@ struct ir_memory {
     struct ir_cached *cached;      /* NULL if the length is 0 */
     size_t writes;                 /* from it, that the provider holds */
     struct ir_unflushed unflushed; /* of a GPU's that is received into */
-    bool is_stage;                 /* the plugin's own, and freed with this; see lines.c */
+    bool on_gpu;
+    bool is_stage; /* the plugin's own, and freed with this; see lines.c */
     bool busy;
 };
 
 static inline bool ir_memory_on_gpu(const struct ir_memory *memory)
 {
-    return memory && memory->cached && memory->cached->range.on_gpu;
+    return memory && memory->on_gpu;
 }
 
 static inline struct ir_region *ir_memory_region(const struct ir_memory *memory, unsigned rail)

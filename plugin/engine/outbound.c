@@ -31,20 +31,30 @@ void ir_outbounds_resume(struct ir_link *link)
 void ir_outbound_start(struct ir_outbound *outbound, struct ir_link *link,
                        const struct ir_span *span, struct ir_target *target)
 {
-    const struct ir_device *device = link->device;
-
-    *outbound = (struct ir_outbound){
-        .link = link,
-        .memory = span->memory,
-        .data = span->data,
-        .size = span->size,
-        .cut = ir_cut_message(span->size, link->width, device->policy->stripe_bytes,
-                              device->fabric->caps.split_bytes),
-        .target = target,
-    };
-    outbound->unsent = ir_first_bits(outbound->cut.stripes);
+    outbound->link = link;
+    outbound->memory = span->memory;
+    outbound->data = span->data;
+    outbound->size = span->size;
+    outbound->target = target;
+    outbound->unsent = 1; /* until it is cut */
+    outbound->live = outbound->landed = outbound->first_post = outbound->last_post = 0;
+    outbound->writes = 0;
+    outbound->admitted = false;
     TAILQ_INSERT_TAIL(&link->outbounds, outbound, in_link);
-    ir_outbound_resume(outbound);
+    TAILQ_INSERT_TAIL(&link->unsent, outbound, in_unsent);
+    ir_link_dirty(link);
+}
+
+/* Stripes that are far shorter than the queues they join cost work, and save next to no time. */
+static void cut(struct ir_outbound *outbound)
+{
+    const struct ir_link *link = outbound->link;
+    const struct ir_device *device = link->device;
+    size_t shortest = ir_max(device->fabric->caps.split_bytes, link->schedule.queued / link->width);
+
+    outbound->cut =
+        ir_cut_message(outbound->size, link->width, device->policy->stripe_bytes, shortest);
+    outbound->unsent = ir_first_bits(outbound->cut.stripes);
 }
 
 /* Credits are taken for a whole message, since only a whole message is acknowledged. */
@@ -54,6 +64,8 @@ static bool admit(struct ir_outbound *outbound)
 
     if (outbound->admitted)
         return true;
+    if (!outbound->first_post)
+        cut(outbound);
     if (link->device->draining || (link->flying && link->flying + outbound->cut.stripes >
                                                        link->device->policy->write_credits))
         return false;
@@ -165,30 +177,17 @@ bool ir_outbounds_doubt(struct ir_link *link, uint64_t lanes)
 static uint64_t registered_lanes(const struct ir_outbound *outbound)
 {
     const struct ir_link *link = outbound->link;
-    uint64_t lanes = 0;
+    uint64_t lanes = link->sets.answering & outbound->target->rails * ir_lanes_to(link, 0);
 
-    IR_EACH_BIT(i, link->sets.answering)
-        if (outbound->target->rails & IR_BIT(link->lanes[i].remote) &&
-            ir_memory_region(outbound->memory, link->lanes[i].local))
-            lanes |= IR_BIT(i);
+    IR_EACH_BIT(rail, link->device->all_rails & ~outbound->memory->cached->rails)
+        lanes &= ~ir_lanes_from(link, rail);
     return lanes;
 }
 
-/* Of those, the ones whose ports both ends have agreed on; untrusted or standby ones come last. */
-static uint64_t usable_lanes(const struct ir_outbound *outbound, uint64_t registered)
+static bool is_ready(const struct ir_outbound *outbound, const struct ir_lane *lane)
 {
-    const struct ir_link *link = outbound->link;
-    uint64_t lanes = ir_prefer(ir_prefer(registered, link->sets.trusted), ~link->sets.reserve);
-
-    IR_EACH_BIT(i, lanes) {
-        const struct ir_lane *lane = &link->lanes[i];
-        if (!ir_lane_may_write(lane) ||
-            !ir_lane_is_agreed(link, lane, outbound->target->windows[lane->remote].epoch))
-            lanes &= ~IR_BIT(i);
-    }
-    /* One with a bad record is passed over whenever it owes an answer, if another will do. */
-    uint64_t suspect = link->sets.erring | (link->sets.blemished & link->sets.asked);
-    return ir_prefer(lanes, ~suspect);
+    return ir_lane_may_write(lane) &&
+           ir_lane_is_agreed(outbound->link, lane, outbound->target->windows[lane->remote].epoch);
 }
 
 static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned lane)
@@ -201,18 +200,25 @@ static void note_attempt(struct ir_outbound *outbound, unsigned stripe, unsigned
         outbound->first_post = outbound->last_post;
 }
 
-/* Adds to `refused` each lane that takes no more for now. */
-static void post_stripes(struct ir_outbound *outbound, uint64_t lanes, uint64_t *refused)
+/*
+ * Untrusted and standby lanes come last. One with a bad record is passed over whenever it owes an
+ * answer, if another is ready. Adds to `refused` each lane that takes no more for now.
+ */
+static void post_stripes(struct ir_outbound *outbound, uint64_t registered, uint64_t *refused)
 {
     struct ir_link *link = outbound->link;
+    uint64_t lanes = ir_prefer(ir_prefer(registered, link->sets.trusted), ~link->sets.reserve);
+    uint64_t suspect = link->sets.erring | (link->sets.blemished & link->sets.asked);
+    uint64_t candidates;
 
-    while (outbound->unsent && lanes & ~*refused) {
+    while (outbound->unsent && (candidates = ir_prefer(lanes, ~suspect) & ~*refused)) {
         unsigned stripe = (unsigned)__builtin_ctzll(outbound->unsent);
         size_t bytes = ir_min(outbound->cut.stripe_bytes,
                               outbound->size - stripe * outbound->cut.stripe_bytes);
-        unsigned lane =
-            ir_schedule_pick(&link->schedule, lanes & ~*refused, bytes, link->device->now);
-        if (ir_write_stripe(outbound, stripe, bytes, lane))
+        unsigned lane = ir_schedule_pick(&link->schedule, candidates, bytes, link->device->now);
+        if (!is_ready(outbound, &link->lanes[lane]))
+            lanes &= ~IR_BIT(lane);
+        else if (ir_write_stripe(outbound, stripe, bytes, lane))
             note_attempt(outbound, stripe, lane);
         else
             *refused |= IR_BIT(lane);
@@ -247,7 +253,7 @@ void ir_outbound_rest(struct ir_outbound *outbound)
         return_credits(outbound);
 }
 
-bool ir_outbounds_flush(struct ir_link *link)
+IR_STRETCH bool ir_outbounds_flush(struct ir_link *link)
 {
     struct ir_outbound *outbound, *next;
     uint64_t refused = 0;
@@ -264,7 +270,7 @@ bool ir_outbounds_flush(struct ir_link *link)
         full |= !outbound->admitted && (full || !admit(outbound));
         if (!outbound->admitted)
             continue;
-        post_stripes(outbound, usable_lanes(outbound, registered), &refused);
+        post_stripes(outbound, registered, &refused);
         if (!outbound->unsent)
             IR_DELIST(&link->unsent, outbound, in_unsent);
     }

@@ -18,7 +18,7 @@ static void read_clock(struct ir_device *device)
 
 static void on_packet(struct ir_device *device, unsigned rail, const void *packet, size_t length)
 {
-    device->rails[rail].warm_until = device->now + device->policy->warm_period;
+    ir_warm_rail(device, rail);
     switch (ir_wire_check(packet, length, device->policy->wire_version)) {
     case IR_PACKET_REFUSAL:
         ir_on_refusal(device, packet);
@@ -39,70 +39,70 @@ static void on_packet(struct ir_device *device, unsigned rail, const void *packe
     }
 }
 
+static const char *error_of(const struct ir_event *event)
+{
+    return event->kind == IR_EVENT_FAILED ? event->error : NULL;
+}
+
 static void on_event(struct ir_device *device, unsigned rail, unsigned port,
                      const struct ir_event *event)
 {
-    const char *error = event->kind == IR_EVENT_FAILED ? event->error : NULL;
-
-    switch (event->kind) {
-    case IR_EVENT_PACKET:
-        device->rails[rail].bytes_received += event->length;
-        on_packet(device, rail, event->bytes, event->length);
-        break;
-    case IR_EVENT_LANDED:
+    if (port == IR_OUT) {
+        ir_on_write_ended(device, rail, event->context, error_of(event));
+    } else if (port == IR_IN) {
         device->rails[rail].bytes_received += event->length;
         ir_on_landed(device, rail, event->data, event->length);
-        break;
-    case IR_EVENT_RELEASED:
-    case IR_EVENT_FAILED:
-        if (port == IR_OUT)
-            ir_on_write_ended(device, rail, event->context, error);
-        else
-            ir_on_read_ended(device, rail, event->context, error);
-        break;
+    } else if (event->kind == IR_EVENT_PACKET) {
+        device->rails[rail].bytes_received += event->length;
+        on_packet(device, rail, event->bytes, event->length);
+    } else if (event->kind != IR_EVENT_LANDED) {
+        ir_on_read_ended(device, rail, event->context, error_of(event));
     }
 }
 
-size_t ir_poll_port(struct ir_device *device, unsigned rail, unsigned which)
+static IR_STRETCH void on_events(struct ir_device *device, unsigned rail, unsigned port,
+                                 const struct ir_event *events, size_t count)
+{
+    device->events++;
+    if (port == IR_SPARE)
+        device->rails[rail].spare_heard = device->now;
+    do
+        on_event(device, rail, port, events++);
+    while (--count);
+}
+
+void ir_poll_port(struct ir_device *device, unsigned rail, unsigned which)
 {
     struct ir_port *port = device->rails[rail].ports[which];
     struct ir_event events[EVENT_BATCH];
-    size_t total = 0;
+    size_t count;
 
-    for (unsigned batch = 0; port && batch < MOST_BATCHES; batch++) {
-        size_t count = device->ops->poll(port, events, EVENT_BATCH);
-        for (size_t i = 0; i < count; i++)
-            on_event(device, rail, which, &events[i]);
-        total += count;
-        if (count < EVENT_BATCH)
+    for (unsigned left = MOST_BATCHES;
+         port && (count = device->ops->poll(port, events, EVENT_BATCH));) {
+        on_events(device, rail, which, events, count);
+        if (count < EVENT_BATCH || !--left)
             break;
     }
-    if (total && which == IR_SPARE)
-        device->rails[rail].spare_heard = device->now;
-    return total;
 }
 
-/* On sockets each poll is a system call, so between sweeps only ports with work get one. */
-static size_t poll_ports(struct ir_device *device, bool all)
+/* Sources come first, so that a write is released before its acknowledgement is read. */
+static void poll_ports(struct ir_device *device, unsigned out, unsigned in, unsigned control)
 {
-    size_t events = 0;
-
-    for (unsigned index = 0; index < device->rail_count; index++) {
-        struct ir_rail *rail = &device->rails[index];
-        if (all || rail->out_wanted || !TAILQ_EMPTY(&rail->writes))
-            events += ir_poll_port(device, index, IR_OUT);
-        rail->out_wanted = false;
-        if (all || index == device->usual_rail || device->now < rail->warm_until)
-            events += ir_poll_port(device, index, IR_CONTROL);
-        if (rail->spare_users && (all || device->now < rail->warm_until))
-            events += ir_poll_port(device, index, IR_SPARE);
-        if (all || !TAILQ_EMPTY(&device->inbounds))
-            events += ir_poll_port(device, index, IR_IN);
+    IR_EACH_BIT(rail, out) {
+        ir_poll_port(device, rail, IR_OUT);
+        if (TAILQ_EMPTY(&device->rails[rail].writes))
+            device->writing &= ~IR_BIT(rail);
     }
-    return events;
+    IR_EACH_BIT(rail, control) {
+        ir_poll_port(device, rail, IR_CONTROL);
+        if (device->rails[rail].spare_users)
+            ir_poll_port(device, rail, IR_SPARE);
+    }
+    IR_EACH_BIT(rail, in)
+        ir_poll_port(device, rail, IR_IN);
 }
 
-static void run_timers(struct ir_device *device)
+static IR_RARE void run_timers(struct ir_device *device)
 {
     struct ir_link *link, *next;
 
@@ -117,7 +117,7 @@ static void run_timers(struct ir_device *device)
     }
 }
 
-void ir_flush(struct ir_device *device)
+static IR_STRETCH void flush_links(struct ir_device *device)
 {
     struct ir_link *link, *next;
 
@@ -125,38 +125,59 @@ void ir_flush(struct ir_device *device)
         ir_link_flush(link);
 }
 
-static size_t turn(struct ir_device *device, bool sweep)
+void ir_flush(struct ir_device *device)
 {
-    read_clock(device);
-    ir_flush(device);
-    if (device->now >= device->next_sweep) {
-        device->next_sweep = device->now + device->policy->sweep_period;
-        sweep = true;
-    }
-    size_t events = poll_ports(device, sweep);
-    if (events || sweep)
-        ir_tend_ports(device);
-    if (sweep && device->now >= device->next_tick)
-        run_timers(device);
-    return events;
+    if (!TAILQ_EMPTY(&device->dirty_links))
+        flush_links(device);
 }
 
-void ir_progress(struct ir_device *device)
+static IR_STRETCH void sweep(struct ir_device *device)
+{
+    if (device->now >= device->next_sweep)
+        device->next_sweep = device->now + device->policy->sweep_period;
+    IR_EACH_BIT(rail, device->warm)
+        if (device->now >= device->rails[rail].warm_until)
+            device->warm &= ~IR_BIT(rail);
+    poll_ports(device, device->all_rails, device->all_rails, device->all_rails);
+    ir_tend_ports(device);
+    if (device->now >= device->next_tick)
+        run_timers(device);
+}
+
+/* On sockets each poll is a system call, so between sweeps only ports with work get one. */
+static void poll_busy_ports(struct ir_device *device)
+{
+    uint64_t events = device->events;
+
+    poll_ports(device, device->writing, TAILQ_EMPTY(&device->inbounds) ? 0 : device->all_rails,
+               device->warm | device->usual);
+    if (device->tending && device->events != events)
+        ir_tend_ports(device);
+}
+
+IR_STRETCH void ir_progress(struct ir_device *device)
 {
     /* Written only under the lock, and read by the keeper without it. */
     unsigned polls = atomic_load_explicit(&device->polls, memory_order_relaxed);
 
     atomic_store_explicit(&device->polls, polls + 1, memory_order_relaxed);
-    turn(device, false);
+    read_clock(device);
     device->last_activity = device->now;
+    ir_flush(device);
+    if (device->now >= device->next_sweep)
+        sweep(device);
+    else
+        poll_busy_ports(device);
 }
 
-bool ir_progress_all(struct ir_device *device)
+void ir_progress_all(struct ir_device *device)
 {
-    size_t events = turn(device, true);
+    uint64_t events = device->events;
 
+    read_clock(device);
     ir_flush(device);
-    if (events)
+    sweep(device);
+    ir_flush(device);
+    if (device->events != events)
         device->last_activity = device->now;
-    return events;
 }

@@ -17,31 +17,50 @@ static struct ir_comm *comm_of(const struct ir_buffer *buffer)
 static void put_grant(const struct ir_buffer *buffer, enum ir_record_type type)
 {
     struct ir_comm *comm = comm_of(buffer);
-    struct ir_grant_record grant;
+    size_t length = ir_grant_length(comm->device->rail_count);
+    struct ir_grant_record *grant = ir_channel_reserve(comm->link, length);
 
-    grant.head = (struct ir_record){.type = type, .subject = comm->peer_id};
-    grant.index = buffer->match.index;
-    grant.tag = buffer->match.tag;
-    grant.blind_seen = comm->receiver.blind_seen;
-    ir_inbound_describe(&buffer->inbound, &grant);
-    ir_channel_put(comm->link, &grant.head, NULL);
+    if (!grant)
+        return;
+    grant->head =
+        (struct ir_record){.type = type, .length = (uint16_t)length, .subject = comm->peer_id};
+    grant->index = buffer->match.index;
+    grant->tag = buffer->match.tag;
+    grant->blind_seen = comm->receiver.blind_seen;
+    ir_inbound_describe(&buffer->inbound, grant);
+    ir_channel_commit(comm->link, &grant->head);
 }
 
-static void tell_sender(struct ir_comm *comm)
+static IR_STRETCH void grant(struct ir_buffer *buffer)
 {
-    struct ir_receive_matcher *matcher = &comm->receiver;
-    struct ir_match *next;
+    struct ir_comm *comm = comm_of(buffer);
+    struct ir_span target = {buffer->span.data, buffer->span.size, .memory = buffer->span.memory};
     struct ir_cause why;
 
-    if (comm->link && ir_match_credit_due(matcher))
-        ir_channel_put_value(comm->link, IR_RECORD_CREDIT, comm->peer_id, matcher->blind_taken);
-    while (comm->link && (next = ir_match_next_grant(matcher, comm->grants_wanted))) {
-        ir_status status = ir_inbound_expose(&buffer_of(next)->inbound, comm->link, &why);
-        if (status)
-            ir_comm_fail(comm, status, &why);
-        else
-            put_grant(buffer_of(next), IR_RECORD_GRANT);
+    if (buffer->stage) {
+        target.memory = buffer->stage;
+        target.data = buffer->stage->base;
     }
+    ir_status status = ir_inbound_expose(&buffer->inbound, comm->link, &target, &why);
+    if (status)
+        ir_comm_fail(comm, status, &why);
+    else
+        put_grant(buffer, IR_RECORD_GRANT);
+}
+
+static void put_credit(struct ir_comm *comm)
+{
+    if (ir_match_credit_due(&comm->receiver) && comm->link)
+        ir_channel_put_value(comm->link, IR_RECORD_CREDIT, comm->peer_id,
+                             comm->receiver.blind_taken);
+}
+
+static void put_grants(struct ir_comm *comm)
+{
+    struct ir_match *next;
+
+    while ((next = ir_match_next_grant(&comm->receiver, comm->grants_wanted)) && comm->link)
+        grant(buffer_of(next));
 }
 
 static struct ir_early *copy_message(struct ir_comm *comm, const void *bytes, size_t size)
@@ -57,7 +76,7 @@ static struct ir_early *copy_message(struct ir_comm *comm, const void *bytes, si
     return copy;
 }
 
-static void begin_placing(struct ir_buffer *buffer, const void *bytes, size_t size)
+static IR_RARE void begin_placing(struct ir_buffer *buffer, const void *bytes, size_t size)
 {
     buffer->copy = copy_message(comm_of(buffer), bytes, size);
     if (!buffer->copy)
@@ -86,22 +105,16 @@ bool ir_placings_need(const struct ir_comm *comm, const struct ir_memory *memory
     return false;
 }
 
-static bool is_staged(const struct ir_buffer *buffer)
-{
-    return buffer->inbound.memory != buffer->span.memory;
-}
-
 static void finish(struct ir_buffer *buffer)
 {
-    if (is_staged(buffer))
-        buffer->inbound.memory->busy = false;
+    if (buffer->stage)
+        buffer->stage->busy = false;
     buffer->receive->unfilled--;
 }
 
 /* The sender never writes to a buffer that it sends a small message for, so no fence is needed. */
-static void place(struct ir_buffer *buffer, const void *bytes, size_t size)
+static void place(struct ir_comm *comm, struct ir_buffer *buffer, const void *bytes, size_t size)
 {
-    struct ir_comm *comm = comm_of(buffer);
     const struct ir_span *span = &buffer->span;
 
     ir_inbound_withdraw(&buffer->inbound, comm->device);
@@ -109,8 +122,8 @@ static void place(struct ir_buffer *buffer, const void *bytes, size_t size)
         ir_comm_fail_too_large(comm, size, span->size);
         return;
     }
-    buffer->inbound.bytes = size;
-    if (size && ir_memory_on_gpu(span->memory)) {
+    buffer->bytes = size;
+    if (size && span->memory->on_gpu) {
         begin_placing(buffer, bytes, size);
         return;
     }
@@ -121,36 +134,39 @@ static void place(struct ir_buffer *buffer, const void *bytes, size_t size)
     finish(buffer);
 }
 
-void ir_receive_start(struct ir_receive *receive, const struct ir_span *spans, unsigned count,
-                      struct ir_memory *stage)
+static IR_STRETCH void take_early(struct ir_buffer *buffer, struct ir_early *early)
 {
-    struct ir_comm *comm = receive->request.comm;
+    struct ir_comm *comm = comm_of(buffer);
 
+    place(comm, buffer, early->bytes, early->size);
+    ir_pool_give(&comm->device->pools[IR_POOL_EARLY], early);
+    put_credit(comm);
+}
+
+void ir_receive_start(struct ir_comm *comm, struct ir_receive *receive, const struct ir_span *spans,
+                      unsigned count, struct ir_memory *stage)
+{
     receive->count = receive->unfilled = count;
     receive->placing = 0;
     for (unsigned i = 0; i < count; i++) {
         struct ir_buffer *buffer = &receive->buffers[i];
-        struct ir_span span = spans[i];
-        span.memory = span.size ? span.memory : NULL;
-        *buffer = (struct ir_buffer){
-            .match.tag = span.tag,
-            .receive = receive,
-            .span = span,
-            .inbound = {.memory = stage ? stage : span.memory,
-                        .data = stage ? stage->base : span.data,
-                        .room = span.size},
-        };
+        buffer->match.tag = spans[i].tag;
+        buffer->receive = receive;
+        buffer->span.data = spans[i].data;
+        buffer->span.size = spans[i].size;
+        buffer->span.memory = spans[i].size ? spans[i].memory : NULL;
+        buffer->span.polled = spans[i].polled;
+        buffer->stage = stage;
+        ir_inbound_init(&buffer->inbound);
+
         struct ir_match *message = ir_match_buffer(&comm->receiver, &buffer->match);
-        if (message) {
-            struct ir_early *early = IR_CONTAINER(message, struct ir_early, match);
-            place(buffer, early->bytes, early->size);
-            ir_pool_give(&comm->device->pools[IR_POOL_EARLY], early);
-        }
+        if (message)
+            take_early(buffer, IR_CONTAINER(message, struct ir_early, match));
     }
-    tell_sender(comm);
+    put_grants(comm);
 }
 
-static void keep_early(struct ir_comm *comm, const struct ir_small_record *record)
+static IR_STRETCH void keep_early(struct ir_comm *comm, const struct ir_small_record *record)
 {
     struct ir_early *early = copy_message(comm, record + 1, record->head.payload);
 
@@ -158,6 +174,7 @@ static void keep_early(struct ir_comm *comm, const struct ir_small_record *recor
         return;
     early->match.tag = record->tag;
     TAILQ_INSERT_TAIL(&comm->receiver.early, &early->match, in_queue);
+    put_grants(comm);
 }
 
 static void on_small(struct ir_comm *comm, const struct ir_small_record *record)
@@ -165,26 +182,29 @@ static void on_small(struct ir_comm *comm, const struct ir_small_record *record)
     enum ir_verdict verdict = IR_MATCH_INVALID;
     struct ir_match *buffer;
 
-    if (record->head.payload <= comm->link->small_bytes)
+    if (record->head.payload <= comm->small_bytes)
         verdict = ir_match_message(&comm->receiver, record->tag, record->from, record->head.detail,
                                    &buffer);
-    if (verdict == IR_MATCH_PAIRED)
-        place(buffer_of(buffer), record + 1, record->head.payload);
-    else if (verdict == IR_MATCH_QUEUED)
+    if (verdict == IR_MATCH_PAIRED) {
+        place(comm, buffer_of(buffer), record + 1, record->head.payload);
+        put_credit(comm);
+    } else if (verdict == IR_MATCH_QUEUED) {
         keep_early(comm, record);
-    else
+    } else {
         ir_comm_fail_protocol(comm, "a small message fits no buffer and no credit");
+    }
 }
 
 void ir_receive_on_record(struct ir_comm *comm, const struct ir_record *record)
 {
-    if (record->type == IR_RECORD_SMALL)
+    if (record->type == IR_RECORD_SMALL) {
         on_small(comm, (const struct ir_small_record *)record);
-    else if (record->type == IR_RECORD_WANT_GRANTS)
+    } else if (record->type == IR_RECORD_WANT_GRANTS) {
         comm->grants_wanted = ((const struct ir_value_record *)record)->value;
-    else
+        put_grants(comm);
+    } else {
         ir_comm_fail_protocol(comm, "it took a receiver for a sender");
-    tell_sender(comm);
+    }
 }
 
 void ir_on_inbound_filled(struct ir_inbound *inbound)
@@ -194,7 +214,8 @@ void ir_on_inbound_filled(struct ir_inbound *inbound)
 
     ir_inbound_withdraw(inbound, comm->device);
     ir_match_remove(&comm->receiver, &buffer->match);
-    if (is_staged(buffer))
+    buffer->bytes = inbound->bytes;
+    if (buffer->stage)
         ir_copy_lines(buffer->span.data, inbound->data, inbound->bytes);
     finish(buffer);
     ir_channel_put_value(comm->link, IR_RECORD_FILLED, comm->peer_id, buffer->match.index);
@@ -219,7 +240,7 @@ bool ir_receives_need(const struct ir_comm *comm, const struct ir_memory *memory
     const struct ir_match *match;
 
     TAILQ_FOREACH(match, &comm->receiver.unfilled, in_queue)
-        if (buffer_of(match)->inbound.memory == memory || buffer_of(match)->span.memory == memory)
+        if (buffer_of(match)->stage == memory || buffer_of(match)->span.memory == memory)
             return true;
     return false;
 }

@@ -60,7 +60,10 @@ ir_status ir_register(struct ir_comm *comm, const struct ir_extent *extent, stru
     struct ir_memory *memory = malloc(sizeof(*memory));
     if (!memory)
         return ir_no_memory(why);
-    *memory = (struct ir_memory){.comm = comm, .base = extent->base, .length = extent->length};
+    *memory = (struct ir_memory){.comm = comm,
+                                 .base = extent->base,
+                                 .length = extent->length,
+                                 .on_gpu = extent->on_gpu && extent->length};
 
     ir_lock(&comm->device->memory_lock);
     ir_status status = add_memory(memory, extent, why);

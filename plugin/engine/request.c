@@ -3,27 +3,27 @@
  */
 #include "plugin/engine/comm.h"
 
-static struct ir_pool *pool_of(const struct ir_comm *comm)
+/* Callers pass the comm's role wherever they know it, which lets the compiler drop the other. */
+static struct ir_pool *pool_of(const struct ir_comm *comm, enum ir_role role)
 {
-    return &comm->device->pools[comm->role == IR_OUT ? IR_POOL_SENDS : IR_POOL_RECEIVES];
+    return &comm->device->pools[role == IR_OUT ? IR_POOL_SENDS : IR_POOL_RECEIVES];
 }
 
-void ir_request_free(struct ir_request *request)
+void ir_request_free(struct ir_request *request, enum ir_role role)
 {
     struct ir_comm *comm = request->comm;
 
     TAILQ_REMOVE(&comm->requests, request, in_comm);
-    comm->request_count--;
-    if (comm->link)
+    ir_pool_give(pool_of(comm, role), request);
+    if (!--comm->request_count && comm->link)
         comm->link->waiters--;
-    ir_pool_give(pool_of(comm), request);
 }
 
-static void lock_comm(struct ir_comm *comm)
+/* For a call that holds the lock, which this may let go of for a while. */
+static void renew_if_fenced(struct ir_comm *comm)
 {
     struct ir_device *device = comm->device;
 
-    ir_lock(&device->lock);
     if (comm->stamp == device->stamp || !comm->link)
         return;
     ir_unlock(&device->lock);
@@ -32,21 +32,20 @@ static void lock_comm(struct ir_comm *comm)
 }
 
 /* With no request to test, NCCL only repeats the call, so a refusal must make progress. */
-static ir_status new_request(struct ir_comm *comm, unsigned limit, struct ir_request **out,
+static ir_status new_request(struct ir_comm *comm, enum ir_role role, struct ir_request **out,
                              struct ir_cause *why)
 {
-    if (comm->request_count == limit) {
+    if (comm->request_count == (role == IR_OUT ? IR_MAX_SENDS : IR_MAX_RECVS)) {
         ir_progress(comm->device);
         return IR_AGAIN;
     }
-    struct ir_request *request = ir_pool_take(pool_of(comm));
+    struct ir_request *request = ir_pool_take(pool_of(comm, role));
     if (!request)
         return ir_no_memory(why);
     request->comm = comm;
-    request->is_flush = false;
+    request->role = role;
     TAILQ_INSERT_TAIL(&comm->requests, request, in_comm);
-    comm->request_count++;
-    if (comm->link) {
+    if (!comm->request_count++ && comm->link) {
         comm->link->waiters++;
         ir_link_time(comm->link);
     }
@@ -67,7 +66,7 @@ static ir_status check_span(const struct ir_comm *comm, enum ir_role role,
         return ir_fail(why, IR_INVALID, "the buffer's memory was not registered on this comm");
 
     uintptr_t offset = (uintptr_t)span->data - (uintptr_t)memory->base;
-    if (offset > memory->length || span->size > memory->length - offset)
+    if (span->size > memory->length || offset > memory->length - span->size)
         return ir_fail(why, IR_INVALID, "%zu bytes at %p lie outside the %zu registered at %p",
                        span->size, span->data, memory->length, (void *)memory->base);
     return IR_OK;
@@ -76,27 +75,28 @@ static ir_status check_span(const struct ir_comm *comm, enum ir_role role,
 ir_status ir_send(struct ir_comm *comm, const struct ir_span *span, struct ir_request **request,
                   struct ir_cause *why)
 {
-    size_t limit = ir_engine_max_message(comm->device->engine);
+    struct ir_device *device = comm->device;
 
-    if (span->size > limit)
+    if (span->size > comm->max_message)
         return ir_fail(why, IR_INVALID, "a message of %zu bytes is past the limit of %zu",
-                       span->size, limit);
+                       span->size, comm->max_message);
     ir_status status = check_span(comm, IR_OUT, span, why);
     if (status)
         return status;
 
-    lock_comm(comm);
-    status =
-        comm->failure ? ir_comm_failure(comm, why) : new_request(comm, IR_MAX_SENDS, request, why);
+    ir_lock(&device->lock);
+    renew_if_fenced(comm);
+    status = comm->failure ? ir_comm_failure(comm, why) : new_request(comm, IR_OUT, request, why);
     if (!status)
-        ir_send_start(IR_CONTAINER(*request, struct ir_send, request), span);
-    ir_unlock(&comm->device->lock);
+        ir_send_start(comm, IR_CONTAINER(*request, struct ir_send, request), span);
+    ir_unlock(&device->lock);
     return status;
 }
 
 ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned count,
                      struct ir_request **request, struct ir_cause *why)
 {
+    struct ir_device *device = comm->device;
     struct ir_memory *stage = NULL;
     ir_status status = IR_OK;
 
@@ -107,35 +107,38 @@ ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned
     if (status)
         return status;
 
-    lock_comm(comm);
+    ir_lock(&device->lock);
+    renew_if_fenced(comm);
     /* A sender may close as soon as its small messages are done, and those are still to be had. */
     status = comm->failure && TAILQ_EMPTY(&comm->receiver.early)
                  ? ir_comm_failure(comm, why)
-                 : new_request(comm, IR_MAX_RECVS, request, why);
+                 : new_request(comm, IR_IN, request, why);
     if (!status)
-        ir_receive_start(IR_CONTAINER(*request, struct ir_receive, request), spans, count, stage);
+        ir_receive_start(comm, IR_CONTAINER(*request, struct ir_receive, request), spans, count,
+                         stage);
     else if (stage)
         stage->busy = false;
-    ir_unlock(&comm->device->lock);
+    ir_unlock(&device->lock);
     return status;
 }
 
-static bool is_done(const struct ir_request *request)
+static bool is_done(const struct ir_request *request, enum ir_role role)
 {
-    if (request->comm->role == IR_OUT)
+    if (role == IR_OUT)
         return ir_send_is_done(IR_CONTAINER(request, struct ir_send, request));
     return !IR_CONTAINER(request, struct ir_receive, request)->unfilled;
 }
 
-static void report_sizes(const struct ir_request *request, int *sizes)
+static void report_sizes(const struct ir_request *request, enum ir_role role, int *sizes)
 {
-    if (request->comm->role == IR_OUT) {
+    if (role == IR_OUT) {
         sizes[0] = (int)IR_CONTAINER(request, struct ir_send, request)->span.size;
         return;
     }
     const struct ir_receive *receive = IR_CONTAINER(request, struct ir_receive, request);
-    for (unsigned i = 0; i < receive->count; i++)
-        sizes[i] = (int)receive->buffers[i].inbound.bytes;
+    sizes[0] = (int)receive->buffers[0].bytes;
+    for (unsigned i = 1; i < receive->count; i++)
+        sizes[i] = (int)receive->buffers[i].bytes;
 }
 
 /* While small sends keep coming they gather in one packet, which leaves at the first lull. */
@@ -147,9 +150,9 @@ static void advance(const struct ir_request *request)
     device->batching = false;
     if (batching)
         return;
-    if (request->comm->role == IR_OUT) {
+    if (request->role == IR_OUT) {
         ir_flush(device);
-        if (is_done(request))
+        if (is_done(request, IR_OUT) && !ir_match_credits_run_low(&request->comm->sender))
             return;
     }
     ir_progress(device);
@@ -160,32 +163,59 @@ static bool is_being_placed(const struct ir_request *request)
 {
     const struct ir_receive *receive = IR_CONTAINER(request, struct ir_receive, request);
 
-    return request->comm->role == IR_IN && receive->placing == receive->unfilled;
+    return request->role == IR_IN && receive->placing == receive->unfilled;
 }
 
-ir_status ir_test(struct ir_request *request, int *sizes, struct ir_cause *why)
+static void collect(struct ir_request *request, enum ir_role role, int *sizes)
+{
+    struct ir_comm *comm = request->comm;
+
+    if (sizes)
+        report_sizes(request, role, sizes);
+    ir_request_free(request, role);
+    /* NCCL may now stop calling, and the sender is waiting for its acknowledgement. */
+    if (role == IR_IN && !comm->request_count)
+        ir_flush(comm->device);
+}
+
+/* Lets go of the lock. */
+static IR_STRETCH ir_status test_unfinished(struct ir_request *request, int *sizes,
+                                            struct ir_cause *why)
 {
     struct ir_comm *comm = request->comm;
     ir_status status = IR_OK;
 
-    if (request->is_flush)
-        return ir_flush_test(request, why);
-    lock_comm(comm);
-    if (!is_done(request))
-        advance(request);
-    if (is_done(request)) {
-        if (sizes)
-            report_sizes(request, sizes);
-        ir_request_free(request);
-        /* NCCL may now stop calling, and the sender is waiting for its acknowledgement. */
-        if (comm->role == IR_IN && !comm->request_count)
-            ir_flush(comm->device);
-    } else {
+    renew_if_fenced(comm);
+    advance(request);
+    if (is_done(request, request->role))
+        collect(request, request->role, sizes);
+    else
         status = comm->failure && !is_being_placed(request) ? ir_comm_failure(comm, why) : IR_AGAIN;
-    }
+
     bool placing = !TAILQ_EMPTY(&comm->placings);
     ir_unlock(&comm->device->lock);
     if (placing)
         ir_loopback_advance(comm);
     return status;
+}
+
+static ir_status test(struct ir_request *request, enum ir_role role, int *sizes,
+                      struct ir_cause *why)
+{
+    struct ir_device *device = request->comm->device;
+
+    ir_lock(&device->lock);
+    if (!is_done(request, role))
+        return test_unfinished(request, sizes, why);
+    collect(request, role, sizes);
+    ir_unlock(&device->lock);
+    return IR_OK;
+}
+
+ir_status ir_test(struct ir_request *request, int *sizes, struct ir_cause *why)
+{
+    if (request->role == IR_IN)
+        return test(request, IR_IN, sizes, why);
+    return request->role == IR_OUT ? test(request, IR_OUT, sizes, why)
+                                   : ir_flush_test(request, why);
 }

@@ -5,6 +5,10 @@
 
 /* A lane that was passed over for long makes up only this much. */
 #define MOST_LAG (4ULL << 20)
+#define SLOWNESS_UNIT 16
+#define MOST_SLOWNESS 1e6
+/* Rates change slowly, and comparing them costs more than choosing a lane by them. */
+#define REVIEW_PERIOD (100 * IR_US)
 
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
 {
@@ -39,28 +43,41 @@ static uint64_t lag(const struct ir_schedule *schedule, unsigned lane)
     return ir_min(schedule->most_carried - schedule->load[lane].carried, MOST_LAG);
 }
 
-unsigned ir_schedule_pick(struct ir_schedule *schedule, uint64_t candidates, size_t bytes,
-                          uint64_t now)
+/* Within a factor of two a difference may be noise, and a true one shows as a queue. */
+static IR_STRETCH void review(struct ir_schedule *schedule, uint64_t lanes, uint64_t now)
 {
     double paces[IR_MAX_LANES];
     double fastest = 0;
-    double soonest = 0;
-    unsigned best = IR_MAX_LANES;
 
-    if (!(candidates & (candidates - 1)))
-        return (unsigned)__builtin_ctzll(candidates);
-    IR_EACH_BIT(lane, candidates) {
+    IR_EACH_BIT(lane, lanes) {
         paces[lane] = pace(schedule, &schedule->load[lane], now);
         if (paces[lane] > 0 && (fastest == 0 || paces[lane] < fastest))
             fastest = paces[lane];
     }
+    IR_EACH_BIT(lane, lanes) {
+        double slowness = paces[lane] > 2 * fastest ? paces[lane] / fastest : 1;
+        schedule->load[lane].slowness =
+            (uint32_t)(SLOWNESS_UNIT * (slowness < MOST_SLOWNESS ? slowness : MOST_SLOWNESS));
+    }
+    schedule->reviewed = lanes;
+    schedule->reviewed_at = now;
+}
+
+unsigned ir_schedule_pick(struct ir_schedule *schedule, uint64_t candidates, size_t bytes,
+                          uint64_t now)
+{
+    unsigned best = (unsigned)__builtin_ctzll(candidates);
+    uint64_t soonest = UINT64_MAX;
+
+    if (candidates == IR_BIT(best))
+        return best;
+    if (schedule->reviewed != candidates || now - schedule->reviewed_at >= REVIEW_PERIOD)
+        review(schedule, candidates, now);
     IR_EACH_BIT(lane, candidates) {
         const struct ir_lane_load *load = &schedule->load[lane];
-        /* Within a factor of two the difference may be noise, and a true one shows as a queue. */
-        double slowness = paces[lane] > 2 * fastest ? paces[lane] / fastest : 1;
-        double finish = (double)(load->queued + bytes) * slowness;
-        if (best == IR_MAX_LANES || finish < soonest ||
-            (finish == soonest && lag(schedule, lane) > lag(schedule, best))) {
+        uint64_t finish = (load->queued + bytes) * load->slowness;
+        if (finish < soonest ||
+            (finish == soonest && load->carried < schedule->load[best].carried)) {
             best = (unsigned)lane;
             soonest = finish;
         }
@@ -74,6 +91,7 @@ struct ir_posting ir_schedule_posted(struct ir_schedule *schedule, unsigned lane
     struct ir_lane_load *load = &schedule->load[lane];
 
     load->queued += bytes;
+    schedule->queued += bytes;
     load->carried = schedule->most_carried - lag(schedule, lane) + bytes;
     schedule->most_carried = ir_max(schedule->most_carried, load->carried);
     return (struct ir_posting){lane, bytes, load->queued, now};
@@ -84,21 +102,23 @@ void ir_schedule_finished(struct ir_schedule *schedule, const struct ir_posting 
 {
     struct ir_lane_load *load = &schedule->load[posting->lane];
 
-    load->queued -= posting->bytes;
+    ir_schedule_dropped(schedule, posting);
     if (posting->backlog <= schedule->tiny_bytes)
         return;
     load->paces[load->next_pace++ % IR_PACE_SAMPLES] =
-        (double)(now - posting->time) / (double)posting->backlog;
+        (double)(int64_t)(now - posting->time) / (double)(int64_t)posting->backlog;
     load->measured = now;
 }
 
 void ir_schedule_rejoined(struct ir_schedule *schedule, unsigned lane)
 {
     schedule->load[lane].carried = schedule->most_carried;
+    schedule->reviewed = 0;
     memset(schedule->load[lane].paces, 0, sizeof(schedule->load[lane].paces));
 }
 
 void ir_schedule_dropped(struct ir_schedule *schedule, const struct ir_posting *posting)
 {
     schedule->load[posting->lane].queued -= posting->bytes;
+    schedule->queued -= posting->bytes;
 }

@@ -30,6 +30,7 @@ struct ir_lane_load {
      */
     double paces[IR_PACE_SAMPLES];
     unsigned next_pace;
+    uint32_t slowness; /* against the fastest, at the last review, in sixteenths */
     uint64_t measured; /* when the last write finished */
 };
 
@@ -45,7 +46,9 @@ struct ir_schedule {
     uint64_t memory;   /* how long the rate of an unused lane is believed */
     size_t tiny_bytes; /* the time of so few is all latency, and says nothing of a rate */
     uint64_t most_carried;
-    struct ir_lane_load *load; /* one for each lane; they start zeroed */
+    uint64_t queued;                /* on all lanes */
+    uint64_t reviewed, reviewed_at; /* a set of lanes whose slowness is up to date at that time */
+    struct ir_lane_load *load;      /* one for each lane; they start zeroed */
 };
 
 /* `candidates` is a set of lanes that is not empty. */

@@ -20,21 +20,27 @@ static void want_grants(struct ir_comm *comm, bool wanted)
     comm->grants_wanted = wanted;
 }
 
-static void copy(struct ir_send *send, uint64_t from, bool blind)
+static void copy(struct ir_comm *comm, struct ir_send *send, uint64_t from, bool blind)
 {
-    struct ir_comm *comm = send->request.comm;
-    struct ir_small_record record = {
-        .head = {.type = IR_RECORD_SMALL,
-                 .detail = blind,
-                 .length = sizeof(record),
-                 .payload = (uint32_t)send->span.size,
-                 .subject = comm->peer_id},
-        .from = from,
-        .tag = send->span.tag,
-    };
+    struct ir_link *link = comm->link;
+    const void *data = send->span.data;
+    size_t size = send->span.size, span = ir_small_span(size);
+    struct ir_small_record *record = ir_channel_reserve(link, span);
 
-    send->packet = ir_channel_put(comm->link, &record.head, send->span.data);
+    if (!record)
+        return;
+    memset((char *)record + span - sizeof(uint64_t), 0, sizeof(uint64_t)); /* any padding */
+    *record = (struct ir_small_record){.head = {.type = IR_RECORD_SMALL,
+                                                .detail = blind,
+                                                .length = sizeof(*record),
+                                                .payload = (uint32_t)size,
+                                                .subject = comm->peer_id},
+                                       .from = from,
+                                       .tag = send->match.tag};
+    send->packet = ir_channel_commit(link, &record->head);
     send->state = IR_SEND_COPIED;
+    if (size)
+        memcpy(record + 1, data, size);
     if (comm->grants_wanted && ++comm->small_streak >= comm->device->policy->small_streak &&
         TAILQ_EMPTY(&comm->sender.waiting))
         want_grants(comm, false);
@@ -56,20 +62,14 @@ static void use_grant(struct ir_send *send, struct ir_grant *grant)
     if (send->span.size > room)
         ir_comm_fail_too_large(comm, send->span.size, room);
     else
-        copy(send, index, false);
+        copy(comm, send, index, false);
 }
 
-void ir_send_start(struct ir_send *send, const struct ir_span *span)
+static IR_STRETCH void match(struct ir_comm *comm, struct ir_send *send)
 {
-    struct ir_comm *comm = send->request.comm;
-    bool small = !span->size || (span->size <= comm->link->small_bytes && !comm->writes_only &&
-                                 !ir_memory_on_gpu(span->memory));
     struct ir_match *grant;
 
-    send->state = IR_SEND_WAITING;
-    send->span = *span;
-    send->match = (struct ir_match){.tag = span->tag, .small = small};
-    if (!small) {
+    if (!send->match.small) {
         comm->small_streak = 0;
         want_grants(comm, true);
     }
@@ -78,12 +78,30 @@ void ir_send_start(struct ir_send *send, const struct ir_span *span)
     if (verdict == IR_MATCH_PAIRED)
         use_grant(send, IR_CONTAINER(grant, struct ir_grant, match));
     else if (verdict == IR_MATCH_BLIND)
-        copy(send, comm->sender.next_index, true);
+        copy(comm, send, comm->sender.next_index, true);
 
     if (send->state == IR_SEND_COPIED)
         comm->device->batching = true;
     else
         ir_flush(comm->device);
+}
+
+void ir_send_start(struct ir_comm *comm, struct ir_send *send, const struct ir_span *span)
+{
+    bool small = !span->size || (span->size <= comm->small_bytes && !span->memory->on_gpu);
+
+    send->state = IR_SEND_WAITING;
+    send->span.data = span->data;
+    send->span.size = span->size;
+    send->match.tag = span->tag;
+    if (small && ir_match_at_once(&comm->sender, span->tag)) {
+        comm->device->batching = true;
+        copy(comm, send, comm->sender.next_index, true);
+        return;
+    }
+    send->span.memory = span->memory;
+    send->match.small = small;
+    match(comm, send);
 }
 
 bool ir_send_is_done(const struct ir_send *send)
@@ -116,7 +134,7 @@ static void send_unblocked(struct ir_comm *comm)
     struct ir_match *send;
 
     while (comm->link && (send = ir_match_unblocked(&comm->sender)))
-        copy(IR_CONTAINER(send, struct ir_send, match), comm->sender.next_index, true);
+        copy(comm, IR_CONTAINER(send, struct ir_send, match), comm->sender.next_index, true);
 }
 
 static bool on_grant(struct ir_comm *comm, const struct ir_grant_record *record)
@@ -128,7 +146,8 @@ static bool on_grant(struct ir_comm *comm, const struct ir_grant_record *record)
         ir_comm_fail(comm, IR_EXHAUSTED, &(struct ir_cause){"out of memory"});
         return true;
     }
-    grant->match = (struct ir_match){.index = record->index, .tag = record->tag};
+    grant->match.index = record->index;
+    grant->match.tag = record->tag;
     grant->room = record->room;
     ir_target_read(&grant->target, record, comm->link->peer_rails);
 
@@ -144,7 +163,7 @@ static bool on_grant(struct ir_comm *comm, const struct ir_grant_record *record)
 }
 
 /* If neither has it, a small message is on its way to that buffer. */
-static void on_regrant(struct ir_comm *comm, const struct ir_grant_record *record)
+static IR_RARE void on_regrant(struct ir_comm *comm, const struct ir_grant_record *record)
 {
     struct ir_send *send = writing_to(comm, record->index);
     struct ir_match *unclaimed = ir_match_at(&comm->sender.grants, record->index);
@@ -184,7 +203,7 @@ static bool act_on(struct ir_comm *comm, const struct ir_record *record)
     case IR_RECORD_FILLED:
         return on_filled(comm, value->value);
     case IR_RECORD_WRITES_ONLY:
-        comm->writes_only = true;
+        comm->small_bytes = 0;
         return true;
     case IR_RECORD_CREDIT:
         if (!ir_match_credit(&comm->sender, value->value))

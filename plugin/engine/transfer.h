@@ -110,24 +110,34 @@ void ir_writes_forget_link(struct ir_link *link);
 void ir_writes_forget_rail(struct ir_device *device, unsigned rail);
 
 struct ir_inbound {
-    TAILQ_ENTRY(ir_inbound) in_device;
     struct ir_link *link; /* NULL once nobody waits for it: it then awaits only its fence */
+    uint64_t slot;        /* an id; 0 unless it is exposed */
+    unsigned rails;       /* through which the writer may still reach it */
+
+    /* These count only from when it is exposed. */
+    TAILQ_ENTRY(ir_inbound) in_device;
     struct ir_memory *memory;
     char *data;
     size_t room;
-    uint64_t slot;    /* an id; 0 unless it is exposed */
-    unsigned rails;   /* through which the writer may still reach it */
     unsigned failed;  /* rails that its memory could not be registered on, as last told */
     unsigned stripes; /* 0 until the first lands */
     uint64_t landed;
     size_t bytes;
 };
 
+static inline void ir_inbound_init(struct ir_inbound *inbound)
+{
+    inbound->link = NULL;
+    inbound->slot = 0;
+    inbound->rails = 0;
+}
+
 /* inbound.c */
-ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link, struct ir_cause *why);
+ir_status ir_inbound_expose(struct ir_inbound *inbound, struct ir_link *link,
+                            const struct ir_span *span, struct ir_cause *why);
 /* Exposes it through ports that have opened since. Returns whether the writer must be told. */
 bool ir_inbound_widen(struct ir_inbound *inbound);
-/* Fills in a grant's length, slot, room, stripes and windows. */
+/* Fills in a grant's slot, room, stripes and windows. */
 void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant);
 /* Only once no write can reach it. */
 void ir_inbound_withdraw(struct ir_inbound *inbound, struct ir_device *device);

@@ -30,7 +30,7 @@ static void offer_window(struct ir_link *link, const struct ir_lane *lane)
                                            .address = region->base};
     link->sets.trials_asked &= ~IR_BIT(lane->number);
     ir_lanes_announce(link, IR_IN);
-    ir_channel_put(link, &record.head, NULL);
+    ir_channel_put(link, &record.head);
 }
 
 static void pass(struct ir_link *link, struct ir_lane *lane, const char *reason)

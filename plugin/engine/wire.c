@@ -36,21 +36,16 @@ static size_t fixed_length(unsigned type)
     }
 }
 
-uint64_t ir_wire_sum_record(uint64_t sum, const struct ir_record *record)
+static uint64_t packet_checksum(const struct ir_prefix *packet, size_t fixed, uint64_t sum)
 {
-    return XXH3_64bits_withSeed(record, record->length, sum);
-}
-
-static uint64_t packet_checksum(const struct ir_prefix *packet, uint64_t sum)
-{
-    return XXH3_64bits_withSeed(packet + 1, fixed_length(packet->type) - sizeof(*packet),
-                                sum ^ (uint64_t)packet->version << 8 ^ packet->type);
+    return ir_wire_sum(sum ^ (uint64_t)packet->version << 8 ^ packet->type, packet + 1,
+                       fixed - sizeof(*packet));
 }
 
 void ir_wire_seal(struct ir_prefix *packet, uint8_t version, enum ir_packet_type type, uint64_t sum)
 {
     *packet = (struct ir_prefix){.magic = IR_WIRE_MAGIC, .version = version, .type = type};
-    packet->checksum = packet_checksum(packet, sum);
+    packet->checksum = packet_checksum(packet, fixed_length(type), sum);
 }
 
 static bool is_address(const struct ir_address *address)
@@ -58,7 +53,7 @@ static bool is_address(const struct ir_address *address)
     return address->length >= 1 && address->length <= IR_ADDRESS_MAX;
 }
 
-static bool hello_is_valid(const struct ir_hello *hello)
+static IR_RARE bool hello_is_valid(const struct ir_hello *hello)
 {
     if (hello->rails < 1 || hello->rails > IR_MAX_RAILS || hello->lane >= IR_MAX_LANES ||
         hello->via >= IR_VIAS || !hello->from_link || hello->small_bytes > IR_MAX_SMALL ||
@@ -74,17 +69,15 @@ static bool hello_is_valid(const struct ir_hello *hello)
 
 static bool grant_is_valid(const struct ir_grant_record *grant)
 {
-    for (unsigned rails = 1; rails <= IR_MAX_RAILS; rails++)
-        if (grant->head.length == ir_grant_length(rails))
-            return grant->head.detail >> rails == 0 && (uint32_t)grant->slot < IR_MAX_SLOTS;
-    return false;
+    unsigned rails = (grant->head.length - (unsigned)ir_grant_length(0)) / sizeof(struct ir_window);
+
+    return rails >= 1 && rails <= IR_MAX_RAILS && grant->head.length == ir_grant_length(rails) &&
+           grant->head.detail >> rails == 0 && (uint32_t)grant->slot < IR_MAX_SLOTS;
 }
 
-/* The record's own length is known to lie inside the packet. */
+/* Of a record with no payload, whose length is known to lie inside the packet. */
 static bool record_is_valid(const struct ir_record *record)
 {
-    if (record->payload > (record->type == IR_RECORD_SMALL ? IR_MAX_SMALL : 0))
-        return false;
     switch (record->type) {
     case IR_RECORD_CONNECT:
     case IR_RECORD_ACCEPT:
@@ -99,8 +92,6 @@ static bool record_is_valid(const struct ir_record *record)
     case IR_RECORD_CLOSE:
         return record->length == sizeof(struct ir_close_record) &&
                record->detail < IR_CLOSE_REASONS;
-    case IR_RECORD_SMALL:
-        return record->length == sizeof(struct ir_small_record);
     case IR_RECORD_GRANT:
     case IR_RECORD_REGRANT:
         return grant_is_valid((const struct ir_grant_record *)record);
@@ -115,20 +106,42 @@ static bool record_is_valid(const struct ir_record *record)
     }
 }
 
+/* Returns the bytes that it takes, or 0 if it is not valid. Those of a steady flow come first. */
+static size_t sum_record(const struct ir_record *record, size_t left, uint64_t *sum)
+{
+    const struct ir_grant_record *grant = (const struct ir_grant_record *)record;
+
+    if (left < sizeof(*record))
+        return 0;
+    if (record->type == IR_RECORD_SMALL) {
+        size_t span = ir_small_span(record->payload);
+        if (record->length != sizeof(struct ir_small_record) || span > left)
+            return 0;
+        *sum = ir_wire_sum(*sum, record, sizeof(struct ir_small_record));
+        return span;
+    }
+    if (record->payload || record->length > left)
+        return 0;
+    if (record->type == IR_RECORD_FILLED && record->length == sizeof(struct ir_value_record))
+        *sum = ir_wire_sum(*sum, record, sizeof(struct ir_value_record));
+    else if (record->type == IR_RECORD_GRANT && grant_is_valid(grant))
+        *sum = ir_wire_sum_grant(*sum, grant);
+    else if (record_is_valid(record))
+        *sum = ir_wire_sum_record(*sum, record);
+    else
+        return 0;
+    return record->length;
+}
+
 static bool sum_records(const char *next, size_t left, uint64_t *sum)
 {
-    while (left) {
-        const struct ir_record *record = (const struct ir_record *)next;
-        if (left < sizeof(*record) || ir_record_span(record) > left || !record_is_valid(record))
+    for (size_t span; left; next += span, left -= span)
+        if (!(span = sum_record((const struct ir_record *)next, left, sum)))
             return false;
-        *sum = ir_wire_sum_record(*sum, record);
-        next += ir_record_span(record);
-        left -= ir_record_span(record);
-    }
     return true;
 }
 
-int ir_wire_check(const void *packet, size_t length, uint8_t version)
+IR_STRETCH int ir_wire_check(const void *packet, size_t length, uint8_t version)
 {
     const struct ir_prefix *prefix = packet;
     uint64_t sum = 0;
@@ -137,11 +150,15 @@ int ir_wire_check(const void *packet, size_t length, uint8_t version)
         (prefix->version != version && prefix->type != IR_PACKET_REFUSAL))
         return 0;
 
-    size_t fixed = fixed_length(prefix->type);
-    if (!fixed || length < fixed || (length > fixed) != (prefix->type == IR_PACKET_RECORDS))
-        return 0;
-    if (!sum_records((const char *)packet + fixed, length - fixed, &sum) ||
-        prefix->checksum != packet_checksum(prefix, sum))
+    if (prefix->type == IR_PACKET_RECORDS) {
+        const size_t fixed = sizeof(struct ir_header);
+        bool whole = length > fixed &&
+                     sum_records((const char *)packet + fixed, length - fixed, &sum) &&
+                     prefix->checksum == packet_checksum(prefix, fixed, sum);
+        return whole ? prefix->type : 0;
+    }
+    if (length != fixed_length(prefix->type) ||
+        prefix->checksum != packet_checksum(prefix, length, 0))
         return 0;
     return prefix->type != IR_PACKET_HELLO || hello_is_valid(packet) ? prefix->type : 0;
 }

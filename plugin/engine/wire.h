@@ -10,7 +10,7 @@
 
 enum {
     IR_WIRE_MAGIC = 0x6c617249, /* "Iral" */
-    IR_WIRE_VERSION = 2,
+    IR_WIRE_VERSION = 3,
     IR_WINDOW = 64,        /* unacknowledged packets on a link: one bit each in ir_receipt.held */
     IR_BLIND_CREDITS = 64, /* small messages on a comm that no buffer has taken yet */
     IR_MAX_SMALL = 65536,
@@ -106,19 +106,19 @@ enum ir_record_type {
     IR_RECORD_CONNECT = 1, /* S */
     IR_RECORD_ACCEPT,
     IR_RECORD_CLOSE,
-    IR_RECORD_SMALL, /* S */
+    IR_RECORD_SMALL, /* S; from here on they are for a comm that is connected */
     IR_RECORD_CREDIT,
     IR_RECORD_WANT_GRANTS, /* S */
     IR_RECORD_GRANT,
     IR_RECORD_REGRANT,
     IR_RECORD_FILLED,
-    IR_RECORD_OUT_PORT, /* S */
+    IR_RECORD_WRITES_ONLY,
+    IR_RECORD_OUT_PORT, /* S; from here on they are for the link itself */
     IR_RECORD_IN_PORT,
     IR_RECORD_FENCE,        /* S */
     IR_RECORD_TRIAL_WANTED, /* S */
     IR_RECORD_TRIAL_WINDOW,
     IR_RECORD_TRIAL_LANDED,
-    IR_RECORD_WRITES_ONLY,
     IR_RECORD_TYPES,
 };
 
@@ -206,14 +206,48 @@ static inline size_t ir_grant_length(unsigned rails)
     return offsetof(struct ir_grant_record, windows) + rails * sizeof(struct ir_window);
 }
 
+static inline size_t ir_small_span(size_t payload)
+{
+    return sizeof(struct ir_small_record) + ((payload + 7) & ~(size_t)7);
+}
+
 /* The bytes that a record takes in a packet. */
 static inline size_t ir_record_span(const struct ir_record *record)
 {
     return record->length + (((size_t)record->payload + 7) & ~(size_t)7);
 }
 
+/*
+ * Folds words into a checksum, as FNV does bytes. Each step can be undone, so a change to one word
+ * always shows. A hash function would cost more than all else that is done with a record.
+ */
+static inline uint64_t ir_wire_sum(uint64_t sum, const void *words, size_t bytes)
+{
+    for (size_t i = 0; i < bytes / sizeof(uint64_t); i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)words + i * sizeof(word), sizeof(word));
+        sum = (sum ^ word) * 0x9e3779b97f4a7c15;
+    }
+    return sum;
+}
+
+/* In pieces of fixed sizes, which need no loop over their words. */
+static inline uint64_t ir_wire_sum_grant(uint64_t sum, const struct ir_grant_record *grant)
+{
+    const char *end = (const char *)grant + grant->head.length;
+
+    sum = ir_wire_sum(sum, grant, ir_grant_length(0));
+    for (const struct ir_window *window = grant->windows; (const char *)window < end; window++)
+        sum = ir_wire_sum(sum, window, sizeof(*window));
+    return sum;
+}
+
 /* Folds a record into the sum of those before it, which starts at 0. */
-uint64_t ir_wire_sum_record(uint64_t sum, const struct ir_record *record);
+static inline uint64_t ir_wire_sum_record(uint64_t sum, const struct ir_record *record)
+{
+    return ir_wire_sum(sum, record, record->length);
+}
+
 /* Fills in the prefix, once the rest is written. `sum` is that of its records, or 0. */
 void ir_wire_seal(struct ir_prefix *packet, uint8_t version, enum ir_packet_type type,
                   uint64_t sum);

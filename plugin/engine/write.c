@@ -3,7 +3,7 @@
 #include "plugin/engine/transfer.h"
 
 /* A connection that is refused for long, with nothing of ours ahead, is stuck in being made. */
-static void note_refusal(struct ir_link *link, const struct ir_lane *lane, ir_status status)
+static IR_RARE void note_refusal(struct ir_link *link, const struct ir_lane *lane, ir_status status)
 {
     struct ir_device *device = link->device;
     uint64_t refused_for = device->now - lane->routes[IR_ROUTE_OUT].backoff.since;
@@ -38,7 +38,7 @@ struct ir_write *ir_write_post(struct ir_link *link, struct ir_lane *lane, struc
     struct ir_backoff *backoff = &lane->routes[IR_ROUTE_OUT].backoff;
     struct ir_write *write;
 
-    rail->out_wanted = true;
+    device->writing |= 1U << lane->local;
     if (device->now < backoff->until || !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
         return NULL;
     rma->context = write;
@@ -128,7 +128,7 @@ bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
 }
 
 /* One failure is no verdict on the lane: the peer may have closed its port for another sender. */
-static void on_write_failed(struct ir_write *write, const char *error)
+static IR_RARE void on_write_failed(struct ir_write *write, const char *error)
 {
     struct ir_link *link = write->link;
     struct ir_lane *lane = &link->lanes[write->posting.lane];

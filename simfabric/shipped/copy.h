@@ -21,10 +21,10 @@ extern const struct sim_import sim_heap_imports[], sim_system_imports[], sim_thr
 /* library.c */
 struct sim_library {
     void *handle;
-    int file;
+    int file; /* -1 for the original */
 };
 ir_status sim_read_library(const char *path, struct ir_cause *why);
-ir_status sim_load_library(struct sim_library *library, struct ir_cause *why);
+ir_status sim_load_library(struct sim_library *library, bool original, struct ir_cause *why);
 void sim_rebind(const struct sim_library *library, const struct sim_import *imports);
 void sim_unload_library(struct sim_library *library);
 

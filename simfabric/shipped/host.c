@@ -34,12 +34,13 @@ static void name_nic(size_t nic, char name[IR_NAME_MAX])
         ir_append(name, IR_NAME_MAX, "%s-rdm", devices[nic].name);
 }
 
+/* Rank 0 runs the file itself, whose symbols debuggers and profilers can read. */
 static void load(struct sim_rank *rank)
 {
     struct ir_cause why;
 
     rank->library = sim_alloc(sizeof(*rank->library));
-    if (sim_load_library(rank->library, &why)) {
+    if (sim_load_library(rank->library, rank->number == 0, &why)) {
         fprintf(stderr, "%s\n", why.text);
         abort();
     }

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include "simfabric/shipped/copy.h"
 
 static struct {
+    char path[PATH_MAX];
     const char *bytes;
     size_t length;
 } image;
@@ -32,7 +35,7 @@ ir_status sim_read_library(const char *path, struct ir_cause *why)
     int file = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
 
-    if (file < 0 || fstat(file, &status))
+    if (file < 0 || fstat(file, &status) || !realpath(path, image.path))
         return ir_fail(why, IR_INVALID, "%s: %s", path, strerror(errno));
     image.bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     close(file);
@@ -43,23 +46,24 @@ ir_status sim_read_library(const char *path, struct ir_cause *why)
 }
 
 /* The loader knows a library by its name and its inode, so the file stays open with its copy. */
-ir_status sim_load_library(struct sim_library *library, struct ir_cause *why)
+ir_status sim_load_library(struct sim_library *library, bool original, struct ir_cause *why)
 {
-    char path[32];
+    char copy[32];
 
-    library->file = memfd_create("libnccl-net-ironrail.so", MFD_CLOEXEC);
-    if (library->file < 0 ||
-        write(library->file, image.bytes, image.length) != (ssize_t)image.length)
+    library->file = original ? -1 : memfd_create("libnccl-net-ironrail.so", MFD_CLOEXEC);
+    if (!original && (library->file < 0 ||
+                      write(library->file, image.bytes, image.length) != (ssize_t)image.length))
         return ir_fail(why, IR_EXHAUSTED, "cannot copy the library: %s", strerror(errno));
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", library->file);
-    library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    snprintf(copy, sizeof(copy), "/proc/self/fd/%d", library->file);
+    library->handle = dlopen(original ? image.path : copy, RTLD_NOW | RTLD_LOCAL);
     return library->handle ? IR_OK : ir_fail(why, IR_INVALID, "%s", dlerror());
 }
 
 void sim_unload_library(struct sim_library *library)
 {
     dlclose(library->handle);
-    close(library->file);
+    if (library->file >= 0)
+        close(library->file);
     *library = (struct sim_library){0};
 }
 

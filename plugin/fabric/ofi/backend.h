@@ -46,6 +46,7 @@ struct ofi_nic_state {
 
 struct ofi_fabric {
     struct ir_fabric base;
+    struct ir_fabric_ops ops; /* with the data path that suits the provider */
     const struct ir_log *log;
     struct ir_ofi_library library;
     const struct ir_ofi_provider *provider;
@@ -67,7 +68,6 @@ struct ofi_fabric {
 struct ofi_peer {
     struct ir_peer base;
     UT_hash_handle hh;
-    TAILQ_ENTRY(ofi_peer) in_busy;
     fi_addr_t entry;
     unsigned users;   /* inserts that are not yet removed */
     unsigned posted;  /* operations that the provider holds */
@@ -79,6 +79,7 @@ struct ofi_region {
     struct ir_region base;
     TAILQ_ENTRY(ofi_region) in_port;
     struct fid_mr *mr;
+    void *descriptor;
 };
 
 enum ofi_op_kind {
@@ -101,9 +102,11 @@ TAILQ_HEAD(ofi_ops, ofi_op);
 
 struct ofi_receives {
     struct ofi_ops unposted;
-    struct ofi_ops waiting; /* in the order of their posts */
+    struct ofi_ops waiting; /* on sockets: in the order of their posts */
     size_t overtaken;       /* posted, and in neither list */
     size_t count;
+    size_t room;          /* of each */
+    bool taken_by_writes; /* as on efa-direct */
 };
 
 struct ofi_port {
@@ -119,6 +122,7 @@ struct ofi_port {
     struct fid_eq *eq; /* NULL unless the provider needs one */
     struct fid_ep *ep;
     size_t cq_entries;
+    bool data_carries_length; /* see post.c */
     unsigned polls;
     bool crowded;          /* it has been said that its peers could overrun `cq` */
     const char *complaint; /* the last that came through `eq` */
@@ -127,7 +131,6 @@ struct ofi_port {
 
     struct ofi_peer *peers; /* oldest first */
     size_t peers_in_use;
-    TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
     TAILQ_HEAD(, ofi_region) regions;
     atomic_size_t region_count;
     struct ofi_slab *slabs;
@@ -161,10 +164,10 @@ static inline struct ofi_region *ofi_region(struct ir_region *region)
     return IR_CONTAINER(region, struct ofi_region, base);
 }
 
-/* A write leaves the receive that it uses up untouched. */
-static inline size_t ofi_packet_room(const struct ofi_port *port)
+static inline void ofi_free_op(struct ir_pool *pool, struct ofi_op *op)
 {
-    return port->role == IR_CONTROL ? port->owner->base.caps.max_packet : sizeof(uint64_t);
+    op->kind = OFI_IDLE;
+    ir_pool_give(pool, op);
 }
 
 static inline bool ofi_may_linger(const struct ofi_port *port)
@@ -189,14 +192,14 @@ static inline void ofi_unlock_keys(struct ofi_port *port)
 }
 
 /* errors.c: describes a call's result, which is 0 or a negated errno, naming any limit it met. */
-ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_t result,
-                       struct ir_cause *why);
+IR_RARE ir_status ir_ofi_check(const struct ofi_fabric *fabric, const char *call, ssize_t result,
+                               struct ir_cause *why);
 
 /* The same for an error that a queue reports. `of_a_peer` says that the port itself is sound. */
 struct ir_ofi_error ir_ofi_explain(const struct ofi_fabric *fabric, int error, int provider_error);
 void ir_ofi_condemn(struct ofi_port *port, const struct ir_ofi_error *error);
 /* Reads the event queue, which has the errors that belong to no operation of ours. */
-void ir_ofi_poll_events(struct ofi_port *port);
+IR_RARE void ir_ofi_poll_events(struct ofi_port *port);
 
 /* addresses.c */
 void ir_ofi_follow_addresses(struct ofi_fabric *fabric);
@@ -250,20 +253,26 @@ ir_status ir_ofi_insert(struct ir_port *port, const struct ir_address *address,
 void ir_ofi_remove(struct ir_port *port, struct ir_peer *peer);
 ir_status ir_ofi_enter_in_table(struct ofi_port *port, struct ofi_peer *peer, const void *name,
                                 struct ir_cause *why);
-void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer);
+IR_RARE void ir_ofi_drop_if_unused(struct ofi_port *port, struct ofi_peer *peer);
 void ir_ofi_free_peers(struct ofi_port *port);
 
 /* receives.c */
-ir_status ir_ofi_post_receives(struct ofi_port *port, struct ir_cause *why);
+void ir_ofi_init_receives(struct ofi_port *port);
+ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why);
+bool ir_ofi_repost_receives(struct ofi_port *port); /* false if the provider takes no more */
 void ir_ofi_end_receive(struct ofi_port *port, struct ofi_op *op);
 void ir_ofi_end_landing(struct ofi_port *port, void *context); /* of a peer's write */
 
-/* transfer.c */
-ir_status ir_ofi_send(struct ir_port *port, struct ir_peer *peer, const void *packet, size_t length,
-                      struct ir_cause *why);
-ir_status ir_ofi_write(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
-ir_status ir_ofi_read(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why);
-size_t ir_ofi_poll(struct ir_port *port, struct ir_event *events, size_t capacity);
+/* poll.c and post.c: the seam's data path, and its forms for sockets, rxm and shm. */
+typedef size_t ofi_poll_call(struct ir_port *port, struct ir_event *events, size_t capacity);
+typedef ir_status ofi_send_call(struct ir_port *port, struct ir_peer *peer, const void *packet,
+                                size_t length, struct ir_cause *why);
+typedef ir_status ofi_rma_call(struct ir_port *port, const struct ir_rma *rma,
+                               struct ir_cause *why);
+ofi_poll_call ir_ofi_poll, ir_ofi_poll_sockets, ir_ofi_poll_shm;
+ofi_send_call ir_ofi_send, ir_ofi_send_shm;
+ofi_rma_call ir_ofi_write, ir_ofi_write_silently, ir_ofi_write_shm, ir_ofi_read, ir_ofi_read_shm;
+ssize_t ir_ofi_post_notice(struct ofi_port *port, struct ofi_op *op); /* of a silent write */
 
 /* sockets.c: frees the port, and the sockets that the provider would leave behind. */
 void ir_ofi_free_socket_port(struct ofi_port *port);

@@ -58,6 +58,21 @@ static const struct ir_fabric_ops ops = {
     .close = close_fabric,
 };
 
+/* Once, so that no provider pays on each call for another's needs. */
+static void choose_data_path(const struct ir_ofi_provider *provider, struct ir_fabric_ops *chosen)
+{
+    if (provider->sockets)
+        chosen->poll = ir_ofi_poll_sockets;
+    if (provider->notifies_apart)
+        chosen->write = ir_ofi_write_silently;
+    if (provider->shared_memory) {
+        chosen->send = ir_ofi_send_shm;
+        chosen->write = ir_ofi_write_shm;
+        chosen->read = ir_ofi_read_shm;
+        chosen->poll = ir_ofi_poll_shm;
+    }
+}
+
 struct fi_info *ir_ofi_hints(const struct ofi_fabric *fabric)
 {
     struct fi_info *hints = fabric->library.dupinfo(NULL);
@@ -121,7 +136,8 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
 
     if (!fabric)
         return ir_no_memory(why);
-    fabric->base.ops = &ops;
+    fabric->ops = ops;
+    fabric->base.ops = &fabric->ops;
     fabric->log = log;
     fabric->address_lock = fabric->domain_lock = fabric->linger_lock =
         (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -132,6 +148,7 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
         status = find_provider(fabric, provider, why);
     if (!status) {
         describe_provider(fabric);
+        choose_data_path(fabric->provider, &fabric->ops);
         status = ir_ofi_describe_nics(fabric, why);
     }
     if (!status && fabric->provider->efa)

@@ -116,6 +116,7 @@ ir_status ir_ofi_register(struct ir_port *base_port, const struct ir_extent *ext
         free(region);
         return status;
     }
+    region->descriptor = fi_mr_desc(region->mr);
     region->base.key = fi_mr_key(region->mr);
     if (port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
         region->base.base = (uintptr_t)extent->base;
@@ -164,7 +165,7 @@ static void free_slab(struct ofi_slab *slab)
     free(slab);
 }
 
-static ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
+static IR_RARE ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
 {
     size_t each = port->packet_ops.object_bytes;
     struct ofi_slab *slab = calloc(1, sizeof(*slab));

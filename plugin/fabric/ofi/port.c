@@ -39,6 +39,9 @@ static ir_status copy_info(struct ofi_port *port, size_t nic, struct ir_cause *w
     /* With virtual addresses, shm lets an initiator reach into its target with no check at all. */
     if (fabric->provider->shared_memory)
         port->info->domain_attr->mr_mode &= ~FI_MR_VIRT_ADDR;
+    port->data_carries_length =
+        !fabric->provider->shared_memory && info->domain_attr->cq_data_size >= sizeof(uint64_t);
+    port->receives.taken_by_writes = info->mode & FI_RX_CQ_DATA;
     return IR_OK;
 }
 
@@ -138,13 +141,11 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     port->owner = ofi_fabric(fabric);
     port->role = role;
     port->keys = (struct ir_lock)IR_LOCK_INITIALIZER;
-    TAILQ_INIT(&port->busy_peers);
     TAILQ_INIT(&port->regions);
-    TAILQ_INIT(&port->receives.unposted);
-    TAILQ_INIT(&port->receives.waiting);
     TAILQ_INIT(&port->unposted_notices);
     ir_pool_init(&port->rma_ops, sizeof(struct ofi_op));
-    ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + ofi_packet_room(port));
+    ir_ofi_init_receives(port);
+    ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + port->receives.room);
 
     ir_status status = copy_info(port, nic, why);
     if (!status)
@@ -152,7 +153,7 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     if (!status)
         status = open_endpoint(port, why);
     if (!status)
-        status = ir_ofi_post_receives(port, why);
+        status = ir_ofi_stock_receives(port, why);
     if (status) {
         ir_ofi_free_port(port);
         return status;

@@ -12,9 +12,14 @@ enum {
     FOR_STRANGERS = 16,
 };
 
-static bool writes_take_receives(const struct ofi_port *port)
+/* A write leaves the receive that it uses up untouched. */
+void ir_ofi_init_receives(struct ofi_port *port)
 {
-    return port->info->mode & FI_RX_CQ_DATA;
+    struct ofi_receives *stock = &port->receives;
+
+    stock->room = port->role == IR_CONTROL ? port->owner->base.caps.max_packet : sizeof(uint64_t);
+    TAILQ_INIT(&stock->unposted);
+    TAILQ_INIT(&stock->waiting);
 }
 
 static size_t needed(const struct ofi_port *port)
@@ -23,34 +28,38 @@ static size_t needed(const struct ofi_port *port)
     size_t most = port->info->rx_attr->size;
 
     if (port->role != IR_CONTROL)
-        return port->role == IR_IN && writes_take_receives(port) ? ir_min(FOR_WRITES, most) : 0;
+        return port->role == IR_IN && port->receives.taken_by_writes ? ir_min(FOR_WRITES, most) : 0;
     if (!provider->sockets)
         return ir_min(provider->receives, most);
     return ir_max(provider->receives,
                   FOR_STRANGERS + HASH_COUNT(port->peers) + port->receives.overtaken);
 }
 
-/* False if the provider takes no more. */
-static bool post_all(struct ofi_port *port)
+static ssize_t post(struct ofi_port *port, struct ofi_op *op)
+{
+    return fi_recv(port->ep, op->packet, port->receives.room, op->descriptor, FI_ADDR_UNSPEC, op);
+}
+
+IR_STRETCH bool ir_ofi_repost_receives(struct ofi_port *port)
 {
     struct ofi_receives *stock = &port->receives;
 
     for (struct ofi_op *op; (op = TAILQ_FIRST(&stock->unposted));) {
-        if (fi_recv(port->ep, op->packet, ofi_packet_room(port), op->descriptor, FI_ADDR_UNSPEC,
-                    op))
+        if (post(port, op))
             return false;
         TAILQ_REMOVE(&stock->unposted, op, in_queue);
-        TAILQ_INSERT_TAIL(&stock->waiting, op, in_queue);
+        if (port->owner->provider->sockets)
+            TAILQ_INSERT_TAIL(&stock->waiting, op, in_queue);
         op->kind = OFI_RECEIVE;
     }
     return true;
 }
 
-ir_status ir_ofi_post_receives(struct ofi_port *port, struct ir_cause *why)
+ir_status ir_ofi_stock_receives(struct ofi_port *port, struct ir_cause *why)
 {
     struct ofi_receives *stock = &port->receives;
 
-    while (post_all(port) && stock->count < needed(port)) {
+    while (ir_ofi_repost_receives(port) && stock->count < needed(port)) {
         struct ofi_op *op;
         ir_status status = ir_ofi_take_packet(port, &op, why);
         if (status)
@@ -62,27 +71,31 @@ ir_status ir_ofi_post_receives(struct ofi_port *port, struct ir_cause *why)
     return IR_OK;
 }
 
+static void end_wait(struct ofi_receives *stock, struct ofi_op *op)
+{
+    if (!IR_LISTED(op, in_queue)) {
+        stock->overtaken--;
+        return;
+    }
+    for (struct ofi_op *older; (older = TAILQ_FIRST(&stock->waiting)) != op;) {
+        IR_DELIST(&stock->waiting, older, in_queue);
+        stock->overtaken++;
+    }
+    TAILQ_REMOVE(&stock->waiting, op, in_queue);
+}
+
 void ir_ofi_end_receive(struct ofi_port *port, struct ofi_op *op)
 {
-    struct ofi_receives *stock = &port->receives;
-
-    if (IR_LISTED(op, in_queue)) {
-        for (struct ofi_op *older; (older = TAILQ_FIRST(&stock->waiting)) != op;) {
-            IR_DELIST(&stock->waiting, older, in_queue);
-            stock->overtaken++;
-        }
-        TAILQ_REMOVE(&stock->waiting, op, in_queue);
-    } else {
-        stock->overtaken--;
-    }
+    if (port->owner->provider->sockets)
+        end_wait(&port->receives, op);
     op->kind = OFI_IDLE;
-    TAILQ_INSERT_TAIL(&stock->unposted, op, in_queue);
+    TAILQ_INSERT_TAIL(&port->receives.unposted, op, in_queue);
 }
 
 void ir_ofi_end_landing(struct ofi_port *port, void *context)
 {
     struct ofi_op *op = context;
 
-    if (writes_take_receives(port) && op && op->kind == OFI_RECEIVE)
+    if (port->receives.taken_by_writes && op && op->kind == OFI_RECEIVE)
         ir_ofi_end_receive(port, op);
 }

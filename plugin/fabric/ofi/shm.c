@@ -107,6 +107,7 @@ ir_status ir_shm_name_port(struct ofi_port *port, struct ir_cause *why)
 {
     struct shm_home *home = &port->owner->shm;
 
+    TAILQ_INIT(&port->shm.busy_peers);
     port->shm.name = home->name;
     port->shm.name.serial = ++home->last_serial;
     port->base.address = address_of(&port->shm.name);
@@ -208,7 +209,7 @@ void ir_shm_end_post(struct ofi_peer *peer)
 }
 
 /* Returns whether the seat is settled: its visitor is admitted, or will never post. */
-static bool admit(struct ofi_port *port, unsigned index)
+static IR_RARE bool admit(struct ofi_port *port, unsigned index)
 {
     struct shm_seat *seat = &port->shm.guard->seats[index];
     struct ir_address address = address_of(&seat->visitor);
@@ -266,7 +267,7 @@ void ir_shm_assess(struct ofi_port *port)
 }
 
 /* A killed process closes nothing, so its peers do that for it. A stopped one may hold our lock. */
-static void check_on_peers(struct ofi_port *port)
+static IR_RARE void check_on_peers(struct ofi_port *port)
 {
     struct ofi_peer *peer, *next;
     uint64_t now = ir_ofi_now(&port->owner->base);
@@ -292,7 +293,7 @@ static void leave_busy_peers(struct ofi_port *port)
 {
     struct ofi_peer *peer;
 
-    TAILQ_FOREACH(peer, &port->busy_peers, in_busy) {
+    TAILQ_FOREACH(peer, &port->shm.busy_peers, shm.in_busy) {
         if (peer->shm.held)
             ring_and_leave(peer->shm.guard);
         peer->shm.held = false;
@@ -304,9 +305,9 @@ static bool enter_busy_peers(struct ofi_port *port)
 {
     struct ofi_peer *peer;
 
-    TAILQ_FOREACH(peer, &port->busy_peers, in_busy) {
+    TAILQ_FOREACH(peer, &port->shm.busy_peers, shm.in_busy) {
         bool itself = is_local(port, peer) && name_of(peer).serial == port->shm.name.serial;
-        if (!peer->rma_bytes || itself || is_lost(peer->shm.guard))
+        if (itself || is_lost(peer->shm.guard))
             continue;
         peer->shm.held = enter(peer->shm.guard);
         if (!peer->shm.held) {
@@ -329,7 +330,7 @@ bool ir_shm_begin_poll(struct ofi_port *port)
 
     /* Holding the lock on every idle poll would shut the senders out. */
     port->shm.rung = guard->doorbell;
-    if (port->shm.rung == port->shm.answered && TAILQ_EMPTY(&port->busy_peers))
+    if (port->shm.rung == port->shm.answered && TAILQ_EMPTY(&port->shm.busy_peers))
         return false;
     if (!enter(guard))
         return false;

@@ -21,7 +21,8 @@
 #include "plugin/base/status.h"
 
 enum {
-    SHM_PEERS = 250
+    SHM_PEERS = 250,
+    SHM_LINE = 128,
 };
 
 /* A port's address. The first two fields name the process, even among containers. */
@@ -36,11 +37,13 @@ struct shm_path {
 };
 
 struct shm_guard {
-    pthread_mutex_t lock;
-    atomic_bool closed;   /* for good; set before the port's files go */
-    atomic_bool jammed;   /* a process died holding the lock */
-    atomic_uint doorbell; /* rung for anything that the owner should poll for */
-    atomic_uint locals;   /* open ports of the owner's process that point into this one */
+    /* The lock, the doorbell and the rest each have a cache line, or the owner's looks at one would
+     * take it from the peer that is about to write another. */
+    _Alignas(SHM_LINE) pthread_mutex_t lock;
+    _Alignas(SHM_LINE) atomic_uint doorbell; /* rung for anything that the owner should poll for */
+    _Alignas(SHM_LINE) atomic_bool closed;   /* for good; set before the port's files go */
+    atomic_bool jammed;                      /* a process died holding the lock */
+    atomic_uint locals; /* open ports of the owner's process that point into this one */
     /* A peer takes a seat, and posts nothing until the owner has mapped it and admitted it. */
     atomic_uint seats_taken;
     struct shm_seat {
@@ -66,8 +69,9 @@ struct shm_port {
     struct shm_guard *guard; /* NULL on every other provider */
     struct shm_name name;
     TAILQ_ENTRY(ofi_port) in_retired;
-    unsigned rung, answered; /* the doorbell, as this poll found it and as last emptied */
-    unsigned met;            /* peers in the provider's table */
+    TAILQ_HEAD(, ofi_peer) busy_peers; /* with writes or reads posted */
+    unsigned rung, answered;           /* the doorbell, as this poll found it and as last emptied */
+    unsigned met;                      /* peers in the provider's table */
     unsigned polls;
     unsigned shut_out; /* checks in a row at which somebody else had the lock */
     uint64_t next_check;
@@ -77,6 +81,7 @@ struct shm_port {
 
 struct shm_peer {
     struct shm_guard *guard;
+    TAILQ_ENTRY(ofi_peer) in_busy;
     uint32_t seat; /* ours at the peer, counted from 1 */
     bool held;     /* its lock, by the poll in progress */
 };

@@ -8,6 +8,7 @@
 
 #include "conformance/bench/common.h"
 #include "conformance/bench/log.h"
+#include "conformance/bench/usage.h"
 #include "conformance/cli/cli.h"
 
 static ir_status set_number(const char *name, int number, struct ir_cause *why)
@@ -38,6 +39,8 @@ static ir_status start(struct bench *bench, const struct options *options, struc
     TRY(prepare_drill(bench, why));
     bench->timeline.seconds = bench->sweep.timeline;
     log_feed_timeline(bench->sweep.timeline ? &bench->timeline : NULL);
+    if (bench->sweep.wanted[BENCH_FOOTPRINT])
+        TRY(usage_resident(&bench->resident_before_plugin, why));
     results_progress(&bench->results, "loading the plugin", 0);
     log_hold_warnings(bench->team->rank);
     ir_status opened = plugin_open(library, (int)options->device, &bench->plugin, why);
@@ -65,8 +68,10 @@ static ir_status finish(struct bench *bench, struct ir_cause *why)
 static ir_status run(struct bench *bench, const struct options *options, struct ir_cause *why)
 {
     TRY(start(bench, options, why));
+    TRY(footprint_run(bench, why)); /* first, while the process is as small as it can be */
     TRY(pair_run(bench, why));
     TRY(allreduce_run(bench, why));
+    TRY(threads_run(bench, why));
     TRY(finish(bench, why));
     results_verdict(&bench->results);
     if (bench->results.wrong)

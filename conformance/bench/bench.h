@@ -12,6 +12,7 @@ struct bench {
     struct team *team;
     struct sweep sweep;
     long timeout;
+    double resident_before_plugin; /* bytes; only for footprint */
     struct plugin plugin;
     struct results results;
     struct timeline timeline;
@@ -21,6 +22,8 @@ struct bench {
 ir_status bench_run(const struct options *options, struct team *team, struct ir_cause *why);
 
 /* The benchmarks. Every rank calls each, and each runs what the sweep wants of it. */
+ir_status footprint_run(struct bench *bench, struct ir_cause *why);
+ir_status threads_run(struct bench *bench, struct ir_cause *why);
 ir_status pair_run(struct bench *bench, struct ir_cause *why);
 ir_status allreduce_run(struct bench *bench, struct ir_cause *why);
 

@@ -19,12 +19,17 @@
             return tried;                                                                          \
     } while (0)
 
-static inline double seconds_now(void)
+static inline double seconds_on(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static inline double seconds_now(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
 }
 
 /* Test data: each seed gives another sequence, so that stale or misplaced data never passes. */

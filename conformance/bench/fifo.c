@@ -14,17 +14,27 @@ static size_t slot_bytes_for(size_t size)
     return MAX(size, (size_t)SLOT_BYTES);
 }
 
+static ir_status map(struct buffers *buffers, size_t bytes, int flags, struct ir_cause *why)
+{
+    char *base = mmap(NULL, DIRECTIONS * bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    if (base == MAP_FAILED)
+        return ir_fail(why, IR_EXHAUSTED, "cannot map two buffers of %zu bytes: %m", bytes);
+    *buffers = (struct buffers){.base = {base, base + bytes}, .bytes = bytes};
+    return IR_OK;
+}
+
 ir_status buffers_map(struct buffers *buffers, size_t largest, struct ir_cause *why)
 {
     size_t slot = slot_bytes_for(largest);
     size_t bytes = roundup(MAX(slot, MIN(slot * IN_FLIGHT, ROOMY_BUFFER_BYTES)), SLOT_BYTES);
 
-    char *base =
-        mmap(NULL, DIRECTIONS * bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED)
-        return ir_fail(why, IR_EXHAUSTED, "cannot map two buffers of %zu bytes: %m", bytes);
-    *buffers = (struct buffers){.base = {base, base + bytes}, .bytes = bytes};
-    return IR_OK;
+    return map(buffers, bytes, 0, why);
+}
+
+ir_status buffers_map_resident(struct buffers *buffers, size_t bytes, struct ir_cause *why)
+{
+    return map(buffers, bytes, MAP_POPULATE, why);
 }
 
 void buffers_unmap(struct buffers *buffers)

@@ -31,6 +31,8 @@ struct fifo {
 
 /* Enough for FIFOs whose messages are at most this large. */
 ir_status buffers_map(struct buffers *buffers, size_t largest, struct ir_cause *why);
+/* Of just this size each, and already resident. */
+ir_status buffers_map_resident(struct buffers *buffers, size_t bytes, struct ir_cause *why);
 void buffers_unmap(struct buffers *buffers);
 
 /* Cuts the buffers into slots for messages of this size. Nothing may be in flight. */

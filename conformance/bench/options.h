@@ -7,13 +7,16 @@
 #include <stddef.h>
 
 enum {
-    MOST_PROCESSES = 256
+    MOST_PROCESSES = 256,
+    SCALE_UP = 10, /* from footprint's usual amounts to its large ones */
 };
 
 enum benchmark {
     BENCH_LATENCY,
     BENCH_BANDWIDTH,
     BENCH_ALLREDUCE,
+    BENCH_FOOTPRINT,
+    BENCH_THREADS,
     BENCHMARKS,
 };
 
@@ -28,6 +31,8 @@ struct sweep {
     long iterations;
     long turns;
     double timeline; /* seconds; 0 unless asked for */
+    long pairs;
+    double idle; /* seconds */
 };
 
 struct options {

@@ -5,7 +5,6 @@
  * same buffers, so that both meet the same noise.
  */
 #include <math.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "conformance/bench/bare.h"
@@ -14,11 +13,6 @@
 #include "conformance/bench/turn.h"
 
 #define TURN_SECONDS 0.01
-#define SPIN_SECONDS 20e-6 /* a yield is lost in any wait longer than this */
-
-enum {
-    RUNS = 5,
-};
 
 enum {
     PLUGIN,
@@ -106,24 +100,12 @@ static ir_status time_run(const struct pair *pair, struct turn turns[SIDES], lon
     return IR_OK;
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static struct spread spread_of(double runs[RUNS])
-{
-    qsort(runs, RUNS, sizeof(runs[0]), compare_doubles);
-    return (struct spread){.median = runs[RUNS / 2], .min = runs[0], .max = runs[RUNS - 1]};
-}
-
 static ir_status time_runs(const struct pair *pair, struct turn turns[SIDES], struct row *row,
                            struct ir_cause *why)
 {
     const struct sweep *sweep = &pair->bench->sweep;
     long rounds = MAX(sweep->turns, howmany(sweep->iterations, turns[PLUGIN].messages));
-    double plugin[RUNS], bare[RUNS], ratios[RUNS];
+    double plugin[RUNS], bare[RUNS], ratios[RUNS], extras[RUNS];
 
     for (int run = 0; run < RUNS; run++) {
         double seconds[SIDES] = {0};
@@ -131,12 +113,14 @@ static ir_status time_runs(const struct pair *pair, struct turn turns[SIDES], st
         TRY(time_run(pair, turns, rounds, seconds, why));
         plugin[run] = seconds[PLUGIN];
         bare[run] = seconds[BARE];
+        extras[run] = plugin[run] - bare[run];
         ratios[run] =
             turns->benchmark == BENCH_LATENCY ? plugin[run] / bare[run] : bare[run] / plugin[run];
     }
     row->sides[PLUGIN].seconds = spread_of(plugin).median;
     row->sides[BARE].seconds = spread_of(bare).median;
     row->ratio = spread_of(ratios);
+    row->extra_seconds = spread_of(extras);
     return IR_OK;
 }
 

@@ -17,23 +17,41 @@ static ir_status called(const char *call, nccl_result result, struct ir_cause *w
     return ir_fail(why, IR_FABRIC, "the plugin's %s failed with NCCL error %d", call, result);
 }
 
-ir_status plugin_open(const char *library, int device, struct plugin *plugin, struct ir_cause *why)
+static ir_status choose_device(struct plugin *plugin, int device, struct ir_cause *why)
 {
-    const struct net *net = &plugin->net;
     struct nccl_properties_v12 properties;
-    int devices = 0;
 
-    TRY(net_load(library, NET_ANY_VERSION, &plugin->net, why));
-    TRY(called("init", net_init(net, COMM_ID, log_message, &plugin->context), why));
-    TRY(called("devices", net_devices(net, &devices), why));
-    if (device >= devices)
-        return ir_fail(why, IR_INVALID, "there is no device %d: the plugin has %d", device,
-                       devices);
-    TRY(called("getProperties", net_properties(net, device, &properties), why));
+    TRY(called("getProperties", net_properties(&plugin->net, device, &properties), why));
     plugin->device = device;
     snprintf(plugin->device_name, sizeof(plugin->device_name), "%s",
              properties.name ? properties.name : "");
     return IR_OK;
+}
+
+ir_status plugin_open(const char *library, int device, struct plugin *plugin, struct ir_cause *why)
+{
+    const struct net *net = &plugin->net;
+
+    TRY(net_load(library, NET_ANY_VERSION, &plugin->net, why));
+    TRY(called("init", net_init(net, COMM_ID, log_message, &plugin->context), why));
+    TRY(called("devices", net_devices(net, &plugin->devices), why));
+    if (device >= plugin->devices)
+        return ir_fail(why, IR_INVALID, "there is no device %d: the plugin has %d", device,
+                       plugin->devices);
+    return choose_device(plugin, device, why);
+}
+
+ir_status plugin_other_device(const struct plugin *plugin, struct plugin *other,
+                              struct ir_cause *why)
+{
+    int device = (plugin->device + 1) % plugin->devices;
+
+    if (device == plugin->device && net_can_fuse(&plugin->net))
+        TRY(called("makeVDevice", net_fuse(&plugin->net, &plugin->device, 1, &device), why));
+    if (device == plugin->device)
+        return ir_fail(why, IR_INVALID, "the plugin has only one device, and makes no virtual one");
+    *other = *plugin;
+    return choose_device(other, device, why);
 }
 
 ir_status plugin_close(struct plugin *plugin, struct ir_cause *why)
@@ -95,17 +113,21 @@ static ir_status try_connecting(struct plugin_path *path, struct ir_cause *why)
     return IR_OK;
 }
 
-ir_status plugin_path_connect(struct plugin_path *path, const struct buffers *buffers,
-                              struct watch *watch, struct ir_cause *why)
+ir_status plugin_path_join(struct plugin_path *path, struct watch *watch, struct ir_cause *why)
 {
-    const struct net *net = &path->plugin->net;
-
     while (!path->comms[SENDING] || !path->comms[RECEIVING]) {
         TRY(try_connecting(path, why));
         TRY(watch_idle(watch, why));
     }
     watch_reset(watch);
-    TRY(called("closeListen", net_close_listen(net, path->listener), why));
+    return called("closeListen", net_close_listen(&path->plugin->net, path->listener), why);
+}
+
+ir_status plugin_path_register(struct plugin_path *path, const struct buffers *buffers,
+                               struct ir_cause *why)
+{
+    const struct net *net = &path->plugin->net;
+
     for (int d = 0; d < DIRECTIONS; d++) {
         nccl_result result = net_register(net, path->comms[d], buffers->base[d], buffers->bytes,
                                           NCCL_PTR_HOST, &path->memory[d]);
@@ -114,12 +136,27 @@ ir_status plugin_path_connect(struct plugin_path *path, const struct buffers *bu
     return IR_OK;
 }
 
-ir_status plugin_path_close(struct plugin_path *path, struct ir_cause *why)
+ir_status plugin_path_connect(struct plugin_path *path, const struct buffers *buffers,
+                              struct watch *watch, struct ir_cause *why)
+{
+    TRY(plugin_path_join(path, watch, why));
+    return plugin_path_register(path, buffers, why);
+}
+
+ir_status plugin_path_deregister(struct plugin_path *path, struct ir_cause *why)
 {
     const struct net *net = &path->plugin->net;
 
     for (int d = 0; d < DIRECTIONS; d++)
         TRY(called("deregMr", net_deregister(net, path->comms[d], path->memory[d]), why));
+    return IR_OK;
+}
+
+ir_status plugin_path_close(struct plugin_path *path, struct ir_cause *why)
+{
+    const struct net *net = &path->plugin->net;
+
+    TRY(plugin_path_deregister(path, why));
     TRY(called("closeSend", net_close_send(net, path->comms[SENDING]), why));
     return called("closeRecv", net_close_recv(net, path->comms[RECEIVING]), why);
 }

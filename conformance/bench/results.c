@@ -170,6 +170,12 @@ static void add_side(struct results *results, const struct row *row, int index, 
     print(results, "  %9.2f %7.2f %7.2f %6" PRIu64, us, algbw, busbw, side->wrong);
 }
 
+static json_t *spread_to_json(const struct spread *spread, double scale)
+{
+    return json_pack("{sf sf sf}", "median", spread->median * scale, "min", spread->min * scale,
+                     "max", spread->max * scale);
+}
+
 void results_row(struct results *results, const struct row *row)
 {
     const struct layout *layout = &layouts[results->benchmark];
@@ -184,13 +190,102 @@ void results_row(struct results *results, const struct row *row)
     for (int i = 0; i < results->sides && i < SIDES; i++)
         add_side(results, row, i, entry);
     if (has_ratio(results)) {
-        json_object_set_new(
-            entry, "ratio",
-            json_pack("{sf sf sf}", "median", ratio->median, "min", ratio->min, "max", ratio->max));
+        json_object_set_new(entry, "ratio", spread_to_json(ratio, 1));
+        json_object_set_new(entry, "extra_us", spread_to_json(&row->extra_seconds, 1e6));
         print(results, "  %6.2f %6.2f %6.2f", ratio->median, ratio->min, ratio->max);
     }
     json_array_append_new(results->rows, entry);
     end_line(results);
+}
+
+static json_t *add_costs(struct results *results, const char *title, const struct cost *costs)
+{
+    json_t *rows = json_array();
+
+    for (const struct cost *cost = costs; cost < costs + AMOUNTS; cost++) {
+        double ns = cost->seconds * 1e9, teardown_ns = cost->teardown_seconds * 1e9;
+
+        json_array_append_new(rows, json_pack("{sI sf sf sf}", "amount", (json_int_t)cost->amount,
+                                              "time_ns", ns, "teardown_ns", teardown_ns,
+                                              "memory_bytes", cost->bytes));
+        print(results, "%20s %11zu %14.3f %14.3f %12.3f", title, cost->amount, ns, teardown_ns,
+              cost->bytes);
+        end_line(results);
+    }
+    return rows;
+}
+
+void results_footprint(struct results *results, const struct footprint *footprint)
+{
+    static const char *const keys[ITEMS] = {"pairs", "registrations", "message_bytes"};
+    static const char *const titles[ITEMS] = {"further pairs", "registrations",
+                                              "bytes of a message"};
+
+    if (results->style == RESULTS_NOTHING)
+        return;
+    json_t *entry = json_pack(
+        "{sI sI s{sI sf sf} sI}", "resident_bytes", (json_int_t)footprint->with_first_pair,
+        "before_plugin_bytes", (json_int_t)footprint->before_plugin, "idle", "pairs",
+        (json_int_t)footprint->idle_pairs, "time_s", footprint->idle_seconds, "core_percent",
+        100 * footprint->idle_share, "wrong", (json_int_t)footprint->wrong);
+    results->wrong += footprint->wrong;
+    set(results, "footprint", entry);
+    print(results,
+          "#\n# footprint: what a process spends on the plugin, 2 ranks\n"
+          "# Resident with the first pair of comms: %.1f MiB (%.1f MiB before the plugin loaded)\n"
+          "# Idle for %.1f s with %ld pairs open: %.3f%% of a core\n",
+          footprint->with_first_pair / 0x1p20, footprint->before_plugin / 0x1p20,
+          footprint->idle_seconds, footprint->idle_pairs, 100 * footprint->idle_share);
+    print(results, "#%19s %11s %14s %14s %12s\n#%31s %14s %14s %12s", "", "amount", "time",
+          "teardown", "memory", "", "(ns each)", "(ns each)", "(B each)");
+    end_line(results);
+    for (int item = 0; item < ITEMS; item++)
+        json_object_set_new(entry, keys[item],
+                            add_costs(results, titles[item], footprint->costs[item]));
+}
+
+static json_t *add_other_device(struct results *results, const struct thread_rates *threads)
+{
+    const struct plugin *other = threads->other;
+
+    if (!other) {
+        print(results, "# No second device: %s\n", threads->why_no_other.text);
+        return json_pack("{so}", "unavailable", cli_json_text(threads->why_no_other.text));
+    }
+    bool is_virtual = other->devices == 1;
+    print(results, "# Second device: %d (%s)%s\n", other->device, other->device_name,
+          is_virtual ? ", a virtual one made of the first, since the plugin has only one" : "");
+    return json_pack("{si so sb}", "device", other->device, "device_name",
+                     cli_json_text(other->device_name), "virtual", is_virtual);
+}
+
+void results_threads(struct results *results, const struct thread_rates *threads)
+{
+    static const char *const keys[ARRANGEMENTS] = {"one_thread", "shared_device", "own_devices"};
+    static const char *const titles[ARRANGEMENTS] = {"one thread", "two, on one device",
+                                                     "two, on their own devices"};
+    json_t *entry = json_pack("{sI}", "size", (json_int_t)threads->bytes);
+
+    set(results, "threads", entry);
+    print(results, "#\n# threads: each streams messages of %zu bytes to itself, 1 rank\n",
+          threads->bytes);
+    json_object_set_new(entry, "second_device", add_other_device(results, threads));
+    print(results, "#%26s %12s %6s  %20s\n#%46s  %20s", "", "messages/s", "#wrong",
+          "rate / one thread's", "", "median    min    max");
+    end_line(results);
+    for (int i = 0; i < threads->arrangements && i < ARRANGEMENTS; i++) {
+        const struct thread_rate *rate = &threads->rates[i];
+
+        results->wrong += rate->wrong;
+        json_object_set_new(entry, keys[i],
+                            json_pack("{sf so sI}", "messages_per_s", rate->messages_per_second,
+                                      "ratio", spread_to_json(&rate->ratio, 1), "wrong",
+                                      (json_int_t)rate->wrong));
+        print(results, "%27s %12.0f %6" PRIu64 "  %6.2f %6.2f %6.2f", titles[i],
+              rate->messages_per_second, rate->wrong, rate->ratio.median, rate->ratio.min,
+              rate->ratio.max);
+        end_line(results);
+    }
 }
 
 static json_t *timeline_to_json(const struct timeline *timeline)

@@ -70,15 +70,31 @@ static ir_status stream_in(struct turn *turn, struct ir_cause *why)
     return fifo_drain(turn->fifo, why);
 }
 
+static ir_status stream_to_self(struct turn *turn, struct ir_cause *why)
+{
+    long depth = turn->fifo->depth;
+
+    fifo_expect(turn->fifo, turn->messages);
+    for (long i = 0; i < turn->messages + depth; i++) {
+        if (i >= depth)
+            TRY(receive_one(turn, turn->size, why));
+        if (i < turn->messages)
+            TRY(send_one(turn, turn->size, why));
+    }
+    return fifo_drain(turn->fifo, why);
+}
+
 ir_status turn_take(struct turn *turn, struct ir_cause *why)
 {
     double start = seconds_now();
     ir_status status;
 
-    if (turn->benchmark == BENCH_LATENCY)
-        status = ping_pong(turn, why);
-    else
+    if (turn->benchmark == BENCH_BANDWIDTH)
         status = turn->leads ? stream_out(turn, why) : stream_in(turn, why);
+    else if (turn->benchmark == BENCH_THREADS)
+        status = stream_to_self(turn, why);
+    else
+        status = ping_pong(turn, why);
     turn->seconds = seconds_now() - start;
     if (status)
         ir_cause_prefix(why, "%s of %s at %zu bytes", benchmark_names[turn->benchmark],

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One burst of traffic between two ranks. It ends with a message to the leader. */
+/* One burst of traffic between two ranks, which ends with a message to the leader, or to itself. */
 #ifndef CONFORMANCE_BENCH_TURN_H
 #define CONFORMANCE_BENCH_TURN_H
 
@@ -8,7 +8,7 @@
 
 struct turn {
     struct fifo *fifo;
-    enum benchmark benchmark; /* round trips, or a stream from the leader */
+    enum benchmark benchmark; /* a stream from the leader or to itself, or else round trips */
     bool leads;
     size_t size;
     long messages;

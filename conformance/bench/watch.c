@@ -25,5 +25,5 @@ ir_status watch_idle(struct watch *watch, struct ir_cause *why)
     watch->next_tick = now + 1.0 / TICKS_PER_SECOND;
     if (watch->idle_ticks++ > watch->timeout * TICKS_PER_SECOND)
         return ir_fail(why, IR_REMOTE, "no progress for %ld s (see --timeout)", watch->timeout);
-    return team_check(watch->team, why);
+    return watch->team ? team_check(watch->team, why) : IR_OK;
 }

@@ -5,10 +5,12 @@
 
 #include "conformance/bench/team.h"
 
+#define SPIN_SECONDS 20e-6 /* a yield is lost in any wait longer than this */
+
 struct watch {
-    struct team *team;
-    long timeout; /* seconds */
-    double spin;  /* idle seconds before the first yield */
+    struct team *team; /* NULL where no other rank takes part */
+    long timeout;      /* seconds */
+    double spin;       /* idle seconds before the first yield */
 
     unsigned long idle_passes;
     double idle_since;

@@ -3,7 +3,7 @@ target_link_libraries(ironrail-guest PUBLIC ironrail-common ironrail-machines ir
 
 add_executable(ironrail-guest-tests main.c elf_file.c bench_test.c command_test.c drill_test.c
                dropin_test.c exit_test.c footprint_test.c install_test.c launch_test.c
-               library_test.c nccl_test.c sim_test.c topology_test.c)
+               library_test.c nccl_test.c sim_test.c topology_test.c cost_test.c)
 target_compile_definitions(ironrail-guest-tests PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}"
                            BINDIR="${CMAKE_INSTALL_BINDIR}" LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 target_link_libraries(ironrail-guest-tests PRIVATE ironrail-guest)
@@ -16,6 +16,9 @@ add_library(nccl-net-no-cuda MODULE ${PROJECT_SOURCE_DIR}/plugin/abi/host.c
             ${PROJECT_SOURCE_DIR}/plugin/platform/cuda_absent.c $<TARGET_OBJECTS:ironrail-core>)
 target_link_libraries(nccl-net-no-cuda PRIVATE ironrail-discover ironrail-faults ironrail-ofi)
 target_link_options(nccl-net-no-cuda PRIVATE LINKER:-z,defs)
+
+add_library(ironrail-old-plugin MODULE old_plugin.c)
+target_link_libraries(ironrail-old-plugin PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(ironrail-saboteur MODULE saboteur.c)
 target_link_libraries(ironrail-saboteur PRIVATE ${CMAKE_DL_LIBS})

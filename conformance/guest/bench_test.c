@@ -47,7 +47,7 @@ START_TEST(it_measures_all_three_beside_the_bare_provider)
 {
     static const int sizes[] = {8, 1 << 20};
     const char *provider, *nic;
-    double median, min, max;
+    double median, extra, min, max;
 
     use_provider(_i);
     struct run run = run_expecting(CLI_OK, BENCH "-b 8 -e 1MiB -f 131072 --json");
@@ -62,6 +62,11 @@ START_TEST(it_measures_all_three_beside_the_bare_provider)
     unpack(row_of(document, "latency", 0), "{s{sf sf sf}}", "ratio", "median", &median, "min", &min,
            "max", &max);
     ck_assert(0 < min && min <= median && median <= max);
+    unpack(row_of(document, "latency", 0), "{s{sf sf sf}}", "extra_us", "median", &extra, "min",
+           &min, "max", &max);
+    ck_assert(min <= extra && extra <= max);
+    ck_assert((extra > 0) == (median > 1));
+    ck_assert(!json_object_get(document, "footprint") && !json_object_get(document, "threads"));
     json_decref(document);
 }
 END_TEST

@@ -25,6 +25,7 @@ void add_dropin_tests(TCase *tests);
 void add_install_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_bench_tests(TCase *tests);
+void add_cost_tests(TCase *tests);
 void add_launch_tests(TCase *tests);
 void add_drill_tests(TCase *tests);
 void add_sim_tests(TCase *tests);

@@ -12,6 +12,7 @@ static const struct test_group groups[] = {
     {"launch", add_launch_tests},   {"drill", add_drill_tests},
     {"sim", add_sim_tests},         {"topology", add_topology_tests},
     {"dropin", add_dropin_tests},   {"install", add_install_tests},
+    {"cost", add_cost_tests},
 };
 
 int main(void)

@@ -198,11 +198,14 @@ static void judge_silence(struct ir_link *link, struct ir_lane *lane, uint64_t e
     uint64_t now = link->device->now;
     uint64_t deadline = silence_deadline(link, lane);
 
-    /* Its pings may be queued behind its own writes, for a while. */
+    /*
+     * Its pings may be queued behind its own writes, for a while. But only an answer shows it to be
+     * slow: a lane that is dead one way can land a last few writes, and must not earn time by them.
+     */
     if (landing & IR_BIT(lane->remote) && now - lane->asked_at < policy->mute_grace &&
         !ir_lane_is_failing(lane) &&
         (ir_lanes_to(link, lane->remote) & link->sets.trusted) == IR_BIT(lane->number)) {
-        ir_watch_progress(&lane->silence, now);
+        lane->silence.owed = 0;
         return;
     }
     /* A new port is no excuse for a lane that was silent before it. */

@@ -64,6 +64,7 @@ static void run_keeper(void *argument)
         return;
     struct sim_rank *entered = sim.entered;
     sim.entered = rank;
+    rank->census.keeper_turns++;
     uint64_t sleep = rank->keeper(rank->keeper_argument);
     sim.entered = entered;
     sim_wake_keeper(rank, sleep + 1 + sim_random() % (sleep / 8 + 1));
@@ -87,6 +88,11 @@ static ir_status start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
     rank->keeper_argument = argument;
     sim_wake_keeper(rank, 0);
     return IR_OK;
+}
+
+static void wake_keeper(struct ir_fabric *fabric)
+{
+    sim_wake_keeper(rank_of(fabric), 0);
 }
 
 static void stop_keeper(struct ir_fabric *fabric)
@@ -125,6 +131,7 @@ static const struct ir_fabric_ops ops = {
     .pause = pause_rank,
     .random = draw,
     .start_keeper = start_keeper,
+    .wake_keeper = wake_keeper,
     .stop_keeper = stop_keeper,
     .abandon = abandon,
     .close = close_fabric,

@@ -182,6 +182,7 @@ struct sim_census {
     uint64_t closed[IR_ROLES];                  /* ports, ever */
     uint64_t calls[SIM_CALLS];                  /* seam calls, ever, failed ones too */
     uint64_t packets, writes;                   /* taken by the seam, ever */
+    uint64_t keeper_turns;                      /* ever */
     uint64_t runtime_flushes;                   /* of a GPU, ever */
 };
 struct sim_census sim_census(unsigned rank);

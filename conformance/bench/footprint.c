@@ -13,7 +13,7 @@
 #include "conformance/bench/turn.h"
 #include "conformance/bench/usage.h"
 
-#define SETTLE_SECONDS 0.5 /* for a plugin to notice that it is idle */
+#define SETTLE_SECONDS 2.5 /* for a plugin to notice that it is idle */
 
 enum {
     SMALL_BYTES = 8,

@@ -5,6 +5,7 @@ add_library(ironrail-suite STATIC
   harness/flow.c harness/gpu.c harness/plan.c harness/rank.c harness/stage.c harness/stage_real.c
   harness/stage_simulated.c harness/usage.c harness/waiting.c harness/warnings.c
   cases/cases.c cases/connecting.c cases/devices.c cases/drills.c cases/failover.c cases/faults.c
+  cases/economy.c
   cases/first_contact.c cases/gpu.c cases/gpu_flush.c cases/gpu_lines.c cases/gpu_memory.c
   cases/gpu_small.c cases/groups.c cases/handshake.c cases/lifecycle.c cases/limits.c
   cases/liveness.c cases/memory.c cases/outages.c cases/packets.c cases/process.c cases/provider.c

@@ -331,6 +331,31 @@ static uint64_t count_turn(void *turns)
     return 100 * IR_US;
 }
 
+static uint64_t count_turn_and_doze(void *turns)
+{
+    ++*(atomic_int *)turns;
+    return 3600 * IR_SECOND;
+}
+
+/* Each call comes as the last turn ends, so some come before the keeper is asleep. */
+START_TEST(keeper_misses_no_call_to_wake)
+{
+    static atomic_int turns;
+    struct end none = {0};
+    struct ir_cause why;
+
+    seam_open(_i);
+    ck_assert_int_eq(fabric->ops->start_keeper(fabric, count_turn_and_doze, &turns, &why), IR_OK);
+    for (int wanted = 1; wanted < 100; wanted++) {
+        while (turns < wanted)
+            seam_turn(&none, &none);
+        fabric->ops->wake_keeper(fabric);
+    }
+    fabric->ops->stop_keeper(fabric);
+    seam_close();
+}
+END_TEST
+
 START_TEST(keeper_takes_turns_until_it_is_stopped)
 {
     static atomic_int turns;
@@ -364,6 +389,7 @@ void add_seam_tests_on(TCase *tests, enum backend first, enum backend end)
         write_never_counts_with_bytes_read_after_its_source_closed,
         address_and_key_of_a_closed_port_do_not_open_its_successor,
         keeper_takes_turns_until_it_is_stopped,
+        keeper_misses_no_call_to_wake,
     };
 
     for (size_t i = 0; i < IR_COUNT(cases); i++)

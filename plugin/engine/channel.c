@@ -244,7 +244,7 @@ void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned answer
 
     if (!unpost(link, probed_at))
         return;
-    channel->shunned |= IR_BIT(channel->lane);
+    channel->stays_until = link->device->now + link->device->policy->channel_stay;
     channel->lane =
         channel->resends % 2 && others ? nth_lane(others, channel->resends / 2) : answering_lane;
     channel->resends++;
@@ -339,7 +339,7 @@ static void share_lane(struct ir_link *link, const struct ir_lane *lane)
     const struct ir_lane_sets *sets = &link->sets;
     uint64_t fit = sets->straight & sets->trusted & ~sets->reserve & ~sets->asked & ~sets->doubled;
 
-    if (fit & ~link->channel.shunned & IR_BIT(lane->number))
+    if (fit & IR_BIT(lane->number) && link->device->now >= link->channel.stays_until)
         link->channel.lane = lane->number;
 }
 

@@ -129,6 +129,7 @@ ir_status ir_device_open(struct ir_engine *engine, int number, struct ir_rails r
     }
     engine->devices[engine->device_count] = device;
     engine->device_count++; /* shows it to the keeper */
+    fabric->ops->wake_keeper(fabric);
     *out = device;
     return IR_OK;
 }

@@ -98,6 +98,7 @@ struct ir_device {
     uint64_t next_sweep, next_tick, last_activity;
     atomic_uint polls;   /* by NCCL's threads */
     unsigned polls_seen; /* by the keeper */
+    bool dozing;         /* the keeper may be in its longest sleep */
     bool batching;       /* a small send was copied since the last test */
     bool refusing;       /* the last new peer could not be given a link */
     uint64_t events;     /* polls that have brought any, ever */
@@ -154,6 +155,9 @@ ir_status ir_open_port(struct ir_device *device, unsigned rail, enum ir_role rol
 /* Warns once of a port that keeps failing to open. */
 void ir_note_opening(struct ir_device *device, unsigned rail, enum ir_role role, ir_status status,
                      const struct ir_cause *why);
+
+/* engine.c: for a timer that starts while the keeper dozes. */
+IR_RARE void ir_end_doze(struct ir_device *device);
 
 /* fence.c. The first two need both locks. */
 void ir_close_in_port(struct ir_device *device, unsigned rail);

@@ -32,8 +32,8 @@ struct ir_channel {
     uint64_t acknowledged; /* the first that is not */
     uint64_t peer_holds;   /* bit i: packet acknowledged + i */
     unsigned lane;
-    uint64_t shunned; /* lanes that it has had to resend from */
-    unsigned resends; /* since anything was acknowledged */
+    uint64_t stays_until; /* on the lane that a resend chose */
+    unsigned resends;     /* since anything was acknowledged */
 
     struct ir_packets held; /* came before their turn */
     struct ir_receipt receipt;
@@ -145,7 +145,11 @@ static inline void ir_link_dirty(struct ir_link *link)
 
 static inline void ir_link_time(struct ir_link *link)
 {
-    IR_ENLIST(&link->device->timed_links, link, in_timed);
+    if (IR_LISTED(link, in_timed))
+        return;
+    TAILQ_INSERT_TAIL(&link->device->timed_links, link, in_timed);
+    if (link->device->dozing)
+        ir_end_doze(link->device);
 }
 
 /* link.c */

@@ -34,6 +34,7 @@ struct ir_policy ir_default_policy(void)
         .mute_grace = 250 * IR_MS,
         .warn_after = 5 * IR_SECOND,
         .lane_rest = 10 * IR_MS,
+        .channel_stay = 4 * IR_SECOND,
         .rate_memory = 100 * IR_MS,
         .reopen_period = IR_SECOND,
         .refusal = 250 * IR_MS,
@@ -46,6 +47,8 @@ struct ir_policy ir_default_policy(void)
         .keeper_busy = 50 * IR_US,
         .keeper_watch = 4 * IR_MS,
         .keeper_idle = 20 * IR_MS,
+        .doze_after = 2 * IR_SECOND, /* longer than a waiting peer leaves between probes */
+        .keeper_doze = 250 * IR_MS,
         .wire_version = IR_WIRE_VERSION,
     };
 }
@@ -67,5 +70,6 @@ void ir_policy_set_timeout(struct ir_policy *policy, uint64_t peer_timeout)
     policy->probe_period = ir_min(policy->probe_period, peer_timeout / 16);
     policy->probe_after = ir_min(policy->probe_after, policy->probe_period);
     policy->keeper_idle = ir_min(policy->keeper_idle, peer_timeout / 8);
+    policy->keeper_doze = ir_min(policy->keeper_doze, peer_timeout / 8);
     policy->keeper_watch = ir_min(policy->keeper_watch, policy->keeper_idle / 2);
 }

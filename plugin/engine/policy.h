@@ -39,6 +39,7 @@ struct ir_policy {
     uint64_t mute_grace;    /* how late an answer may come, and show that a lane was only slow */
     uint64_t warn_after;    /* silence on every lane, before a warning */
     uint64_t lane_rest;     /* how long a lane is not used after an error */
+    uint64_t channel_stay;  /* after a resend, before the channel may join the peer's lane */
     uint64_t rate_memory;   /* how long an unused lane's measured rate is believed */
     uint64_t reopen_period; /* between tries to bring back a port that would not open */
     uint64_t refusal;       /* how long a peer of another wire version is told so */
@@ -49,7 +50,9 @@ struct ir_policy {
     uint64_t farewell;      /* the same, when nothing could be lost */
     uint64_t keeper_busy;   /* the keeper's shortest sleep */
     uint64_t keeper_watch;  /* its sleep while NCCL is calling */
-    uint64_t keeper_idle;   /* its longest sleep */
+    uint64_t keeper_idle;   /* its longest while a timer runs */
+    uint64_t doze_after;    /* quiet, with no timer running, before it sleeps for ... */
+    uint64_t keeper_doze;   /* ... this long */
     uint64_t flush_wait;    /* for a NIC's read of the GPU, before the runtime is asked to flush */
     bool whole_lines;       /* each aligned 128 bytes of a write are known to appear together */
     uint64_t first_count;   /* where counters start, so that tests can reach a wrap */

@@ -197,6 +197,8 @@ struct ir_fabric_ops {
 
     ir_status (*start_keeper)(struct ir_fabric *fabric, ir_keeper_turn *turn, void *argument,
                               struct ir_cause *why);
+    /* Cuts short its sleep, or the one that follows a turn that another thread is running. */
+    void (*wake_keeper)(struct ir_fabric *fabric);
     /* Returns once no turn is running. Does nothing if there is no keeper. */
     void (*stop_keeper)(struct ir_fabric *fabric);
 

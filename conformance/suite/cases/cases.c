@@ -5,39 +5,16 @@ extern const struct case_group provider_cases, devices_cases, settings_cases, co
     handshake_cases, transfers_cases, groups_cases, limits_cases, memory_cases, rails_cases,
     teardown_cases, lifecycle_cases, process_cases, liveness_cases, faults_cases, recovery_cases,
     packets_cases, drills_cases, random_cases, failover_cases, rejoin_cases, slowness_cases,
-    standby_cases, first_contact_cases;
+    standby_cases, first_contact_cases, economy_cases;
 extern const struct case_group gpu_memory_cases, gpu_flush_cases, gpu_small_cases, gpu_lines_cases;
 
 const struct case_group *const case_groups[] = {
-    &provider_cases,
-    &devices_cases,
-    &settings_cases,
-    &connecting_cases,
-    &handshake_cases,
-    &transfers_cases,
-    &groups_cases,
-    &limits_cases,
-    &memory_cases,
-    &rails_cases,
-    &teardown_cases,
-    &lifecycle_cases,
-    &process_cases,
-    &liveness_cases,
-    &faults_cases,
-    &recovery_cases,
-    &failover_cases,
-    &rejoin_cases,
-    &slowness_cases,
-    &standby_cases,
-    &first_contact_cases,
-    &packets_cases,
-    &drills_cases,
-    &gpu_memory_cases,
-    &gpu_flush_cases,
-    &gpu_small_cases,
-    &gpu_lines_cases,
-    &random_cases,
-    NULL,
+    &provider_cases,      &devices_cases,   &settings_cases,  &connecting_cases, &handshake_cases,
+    &transfers_cases,     &groups_cases,    &limits_cases,    &memory_cases,     &rails_cases,
+    &teardown_cases,      &lifecycle_cases, &process_cases,   &liveness_cases,   &faults_cases,
+    &recovery_cases,      &failover_cases,  &rejoin_cases,    &slowness_cases,   &standby_cases,
+    &first_contact_cases, &economy_cases,   &packets_cases,   &drills_cases,     &gpu_memory_cases,
+    &gpu_flush_cases,     &gpu_small_cases, &gpu_lines_cases, &random_cases,     NULL,
 };
 
 const struct plan endless_stream = {SIZES(256 * KIB, 100 * KIB + 3), .receives = ENDLESS};

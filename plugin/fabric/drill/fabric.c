@@ -35,6 +35,11 @@ static ir_status start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
     return inner(fabric)->ops->start_keeper(inner(fabric), turn, argument, why);
 }
 
+static void wake_keeper(struct ir_fabric *fabric)
+{
+    inner(fabric)->ops->wake_keeper(inner(fabric));
+}
+
 static void stop_keeper(struct ir_fabric *fabric)
 {
     inner(fabric)->ops->stop_keeper(inner(fabric));
@@ -71,6 +76,7 @@ static const struct ir_fabric_ops ops = {
     .pause = pause_for,
     .random = draw,
     .start_keeper = start_keeper,
+    .wake_keeper = wake_keeper,
     .stop_keeper = stop_keeper,
     .abandon = abandon,
     .close = close_fabric,

@@ -29,7 +29,7 @@ struct ofi_keeper {
     pthread_cond_t wake;
     ir_keeper_turn *turn; /* NULL while there is no thread */
     void *argument;
-    bool stopping;
+    bool woken, stopping;
 };
 
 struct ofi_domain {
@@ -285,6 +285,7 @@ int ir_ofi_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 bool ir_ofi_join_thread(pthread_t thread, uint64_t deadline);
 ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, void *argument,
                               struct ir_cause *why);
+void ir_ofi_wake_keeper(struct ir_fabric *fabric);
 void ir_ofi_stop_keeper(struct ir_fabric *fabric);
 
 #endif

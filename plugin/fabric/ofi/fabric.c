@@ -53,6 +53,7 @@ static const struct ir_fabric_ops ops = {
     .pause = ir_ofi_pause,
     .random = ir_ofi_random,
     .start_keeper = ir_ofi_start_keeper,
+    .wake_keeper = ir_ofi_wake_keeper,
     .stop_keeper = ir_ofi_stop_keeper,
     .abandon = abandon,
     .close = close_fabric,

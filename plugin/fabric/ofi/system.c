@@ -73,6 +73,7 @@ static void *keep(void *argument)
     pthread_setname_np(pthread_self(), "ironrail-keeper");
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->stopping) {
+        keeper->woken = false;
         pthread_mutex_unlock(&keeper->lock);
         uint64_t sleep = keeper->turn(keeper->argument);
         uint64_t now = ir_ofi_now(NULL);
@@ -82,7 +83,7 @@ static void *keep(void *argument)
             next_look = now + ADDRESS_PERIOD;
         }
         pthread_mutex_lock(&keeper->lock);
-        if (!keeper->stopping)
+        if (!keeper->woken && !keeper->stopping)
             pthread_cond_clockwait(&keeper->wake, &keeper->lock, CLOCK_MONOTONIC, &until);
     }
     pthread_mutex_unlock(&keeper->lock);
@@ -102,6 +103,16 @@ ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
     if (error)
         keeper->turn = NULL;
     return ir_ofi_check(ofi_fabric(fabric), "cannot start a thread", -error, why);
+}
+
+void ir_ofi_wake_keeper(struct ir_fabric *fabric)
+{
+    struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
+
+    pthread_mutex_lock(&keeper->lock);
+    keeper->woken = true;
+    pthread_cond_signal(&keeper->wake);
+    pthread_mutex_unlock(&keeper->lock);
 }
 
 void ir_ofi_stop_keeper(struct ir_fabric *fabric)

@@ -240,11 +240,13 @@ static unsigned nth_lane(uint64_t lanes, unsigned n)
 void ir_channel_resend(struct ir_link *link, uint64_t probed_at, unsigned answering_lane)
 {
     struct ir_channel *channel = &link->channel;
+    const struct ir_policy *policy = link->device->policy;
     uint64_t others = link->sets.answering & ~IR_BIT(answering_lane);
 
     if (!unpost(link, probed_at))
         return;
-    channel->stays_until = link->device->now + link->device->policy->channel_stay;
+    channel->stay = ir_clamp(2 * channel->stay, policy->probe_after, policy->longest_watch);
+    channel->stays_until = link->device->now + channel->stay;
     channel->lane =
         channel->resends % 2 && others ? nth_lane(others, channel->resends / 2) : answering_lane;
     channel->resends++;

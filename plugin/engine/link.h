@@ -32,8 +32,8 @@ struct ir_channel {
     uint64_t acknowledged; /* the first that is not */
     uint64_t peer_holds;   /* bit i: packet acknowledged + i */
     unsigned lane;
-    uint64_t stays_until; /* on the lane that a resend chose */
-    unsigned resends;     /* since anything was acknowledged */
+    uint64_t stay, stays_until; /* on the lane that a resend chose: longer after each */
+    unsigned resends;           /* since anything was acknowledged */
 
     struct ir_packets held; /* came before their turn */
     struct ir_receipt receipt;

@@ -34,7 +34,6 @@ struct ir_policy ir_default_policy(void)
         .mute_grace = 250 * IR_MS,
         .warn_after = 5 * IR_SECOND,
         .lane_rest = 10 * IR_MS,
-        .channel_stay = 2 * IR_SECOND,
         .rate_memory = 100 * IR_MS,
         .reopen_period = IR_SECOND,
         .refusal = 250 * IR_MS,

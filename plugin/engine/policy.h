@@ -39,7 +39,6 @@ struct ir_policy {
     uint64_t mute_grace;    /* how late an answer may come, and show that a lane was only slow */
     uint64_t warn_after;    /* silence on every lane, before a warning */
     uint64_t lane_rest;     /* how long a lane is not used after an error */
-    uint64_t channel_stay;  /* after a resend, before the channel may join the peer's lane */
     uint64_t rate_memory;   /* how long an unused lane's measured rate is believed */
     uint64_t reopen_period; /* between tries to bring back a port that would not open */
     uint64_t refusal;       /* how long a peer of another wire version is told so */

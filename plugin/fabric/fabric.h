@@ -11,7 +11,8 @@
  * through that port, and no write that reads its source later raises IR_EVENT_LANDED anywhere.
  *
  * Calls on one port must not overlap, except that register_memory and deregister_memory may
- * overlap anything but close_port. Different ports are independent.
+ * overlap anything but close_port. On a control port they may do so only where the fabric takes
+ * GPU memory. Different ports are independent.
  */
 #ifndef IR_FABRIC_FABRIC_H
 #define IR_FABRIC_FABRIC_H

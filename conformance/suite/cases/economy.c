@@ -100,7 +100,7 @@ static void both_ways_come_to_share_one_lane(void)
         start_afresh();
         const struct way ways[] = {way_open(0, 1), way_open(1, 0)};
 
-        rank_pause(LONG_IDLE);
+        rank_pause(100 * IR_MS);
         for (unsigned message = 0; message < 8; message++)
             way_move(&ways[message % 2], 8);
         rank_barrier();

@@ -56,10 +56,17 @@ static bool enter(struct shm_guard *guard)
     return false;
 }
 
-static void ring_and_leave(struct shm_guard *guard)
+/* By the lock's holder. It rings first, so that the owner is at the door by the time it leaves. */
+static void ring(struct shm_guard *guard)
+{
+    unsigned rung = atomic_load_explicit(&guard->doorbell, memory_order_relaxed);
+
+    atomic_store_explicit(&guard->doorbell, rung + 1, memory_order_relaxed);
+}
+
+static void leave(struct shm_guard *guard)
 {
     pthread_mutex_unlock(&guard->lock);
-    guard->doorbell++;
 }
 
 ir_status ir_shm_open(struct ofi_fabric *fabric, struct ir_cause *why)
@@ -195,17 +202,18 @@ ir_status ir_shm_begin_post(struct ofi_port *port, struct ofi_peer *peer, struct
 {
     if (!enter(peer->shm.guard))
         return IR_AGAIN;
+    ring(peer->shm.guard);
     ir_status status = meet(port, peer, why);
     if (!status)
         status = await_admission(port, peer, why);
     if (status)
-        ring_and_leave(peer->shm.guard);
+        leave(peer->shm.guard);
     return status;
 }
 
 void ir_shm_end_post(struct ofi_peer *peer)
 {
-    ring_and_leave(peer->shm.guard);
+    leave(peer->shm.guard);
 }
 
 /* Returns whether the seat is settled: its visitor is admitted, or will never post. */
@@ -295,7 +303,7 @@ static void leave_busy_peers(struct ofi_port *port)
 
     TAILQ_FOREACH(peer, &port->shm.busy_peers, shm.in_busy) {
         if (peer->shm.held)
-            ring_and_leave(peer->shm.guard);
+            leave(peer->shm.guard);
         peer->shm.held = false;
     }
 }
@@ -314,6 +322,7 @@ static bool enter_busy_peers(struct ofi_port *port)
             leave_busy_peers(port);
             return false;
         }
+        ring(peer->shm.guard);
     }
     return true;
 }
@@ -324,12 +333,12 @@ bool ir_shm_begin_poll(struct ofi_port *port)
 
     if (++port->shm.polls % POLLS_PER_CLOCK == 0 || port->shm.shut_out)
         check_on_peers(port);
-    admit_visitors(port);
     if (guard->jammed)
         port->base.health = IR_PORT_BROKEN;
 
     /* Holding the lock on every idle poll would shut the senders out. */
     port->shm.rung = guard->doorbell;
+    admit_visitors(port);
     if (port->shm.rung == port->shm.answered && TAILQ_EMPTY(&port->shm.busy_peers))
         return false;
     if (!enter(guard))

@@ -8,6 +8,8 @@ ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libfabric-dev libhwloc-dev uthash-dev
     libxxhash-dev libjansson-dev check libsubunit-dev)
 # shellcheck disable=SC2034
+CPACK_PACKAGES=(dpkg-dev file)
+# shellcheck disable=SC2034
 NETNS_PACKAGES=(iproute2 nftables procps util-linux mount)
 
 say() {
@@ -68,6 +70,24 @@ need_packages() {
         is_installed "$package" || missing+=("$package")
     done
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
+}
+
+# need_conda_packages PREFIX PACKAGE...: installs programs that Debian lacks, from conda-forge.
+need_conda_packages() {
+    [[ ! -e $1/complete ]] || return 0
+    have micromamba &&
+        quietly micromamba create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" &&
+        touch "$1/complete"
+}
+
+# says PATTERN COMMAND...: the command succeeds, and a line of its output matches.
+says() {
+    local output status=0
+
+    output=$("${@:2}" 2>&1) || status=$?
+    echo "$output"
+    ((!status)) || return "$status"
+    grep -qE -- "$1" <<<"$output" || { say "No line matches: $1" && false; }
 }
 
 # build DIR [CMAKE_ARGUMENT...]: configures and builds the project in DIR.

@@ -20,7 +20,7 @@ add_subdirectory(unit)
 add_library(ironrail-command STATIC cli/gpudirect.c cli/info.c cli/tree.c)
 target_link_libraries(ironrail-command PUBLIC ironrail-discover ironrail-suite ironrail-bench
                       ironrail-campaign ironrail-ofi)
-add_library(ironrail-main OBJECT cli/main.c)
+add_library(ironrail-main OBJECT cli/main.c cli/version.c)
 add_subdirectory(mutants)
 
 add_executable(ironrail $<TARGET_OBJECTS:ironrail-main>)
@@ -29,4 +29,3 @@ add_dependencies(ironrail nccl-net-ironrail simefa-fi)
 if(TARGET sim-cuda)
   add_dependencies(ironrail sim-cuda)
 endif()
-install(TARGETS ironrail RUNTIME)

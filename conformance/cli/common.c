@@ -20,9 +20,11 @@ const char *cli_sibling(const char *name)
     if (!realpath("/proc/self/exe", self))
         return name;
     const char *directory = dirname(self);
+    /* The stand-ins are installed out of the loader's sight. */
+    const char *installed = strcmp(name, CLI_OWN_PLUGIN) ? BIN_TO_LIB "/ironrail" : BIN_TO_LIB;
     snprintf(path, sizeof(path), "%s/%s", directory, name);
     if (access(path, F_OK) != 0)
-        snprintf(path, sizeof(path), "%s/%s/%s", directory, BIN_TO_LIB, name);
+        snprintf(path, sizeof(path), "%s/%s/%s", directory, installed, name);
     return path;
 }
 

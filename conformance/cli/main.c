@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "conformance/cli/version.h"
+
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -21,7 +23,11 @@ static void usage(FILE *out)
     fputs("Usage: ironrail COMMAND [OPTION...]\n\nCommands:\n", out);
     for (size_t i = 0; i < COMMANDS; i++)
         fprintf(out, "  %-7s %s\n", commands[i].name, commands[i].summary);
-    fputs("\nEach takes --help and --json. `ironrail --version` gives the version.\n", out);
+    fputs("\nEach takes --help and --json.\n\n"
+          "Options:\n"
+          "  --version   print the version, and the provider and rails that the plugin finds here\n"
+          "  -h, --help  print this\n",
+          out);
 }
 
 int main(int argc, char **argv)
@@ -35,7 +41,7 @@ int main(int argc, char **argv)
         return CLI_OK;
     }
     if (!strcmp(argv[1], "--version")) {
-        puts("ironrail " IRONRAIL_VERSION);
+        cli_print_version();
         return CLI_OK;
     }
     for (size_t i = 0; i < COMMANDS; i++) {

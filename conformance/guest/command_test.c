@@ -18,6 +18,46 @@ START_TEST(help_is_printed_on_standard_output)
 }
 END_TEST
 
+#define VERSION_LINE "ironrail " IRONRAIL_VERSION "\n"
+
+static const struct version {
+    const char *machine, *settings;
+    const char *provider, *rails;
+} versions[] = {
+    {NULL, "IRONRAIL_PROVIDER=shm", "shm (libfabric ", "), 1 rail in 1 device: [0]shm\n"},
+    {NULL, "IRONRAIL_RAILS=2", "", "), 2 rails in 1 device: [0]lo+lo\n"},
+    {"p4d", "", "efa", "), 8 rails (4 standby) in 4 devices: [0]rdmap16s27-rdm [1]"},
+    {"p5", "", "efa", "), 32 rails in 8 devices: [0]rdmap79s0-rdm+rdmap80s0-rdm+"},
+    {"p5", "", "efa", " [7]rdmap"},
+    {"p5en", "IRONRAIL_RAILS=1", "efa", "), 16 rails in 16 devices: "},
+};
+
+/* The second line is the plugin's own, as NCCL's log gets it. */
+START_TEST(version_gives_the_provider_and_the_rails)
+{
+    const struct version *version = &versions[_i];
+
+    if (version->machine)
+        use_machine(version->machine);
+    struct run run = run_expecting(CLI_OK, "%s ironrail --version", version->settings);
+    assert_contains(run.out, VERSION_LINE "plugin: version " IRONRAIL_VERSION ", provider ");
+    assert_contains(run.out, version->provider);
+    assert_contains(run.out, version->rails);
+    ck_assert_str_eq(run.err, "");
+}
+END_TEST
+
+static const char *const obstacles[] = {"FI_PROVIDER", "IRONRAIL_PROVIDER", "IRONRAIL_RAILS"};
+
+START_TEST(version_succeeds_and_says_why_the_plugin_does_not_start)
+{
+    struct run run = run_expecting(CLI_OK, "%s=nonesuch ironrail --version", obstacles[_i]);
+
+    assert_contains(run.out, VERSION_LINE "plugin: init failed: ");
+    assert_contains(run.out, "nonesuch");
+}
+END_TEST
+
 static const struct mistake {
     const char *command;
     int status;
@@ -123,6 +163,9 @@ END_TEST
 void add_command_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, help_is_printed_on_standard_output, 0, IR_COUNT(subcommands));
+    tcase_add_loop_test(tests, version_gives_the_provider_and_the_rails, 0, IR_COUNT(versions));
+    tcase_add_loop_test(tests, version_succeeds_and_says_why_the_plugin_does_not_start, 0,
+                        IR_COUNT(obstacles));
     tcase_add_loop_test(tests, a_mistake_is_named_and_fails, 0, IR_COUNT(mistakes));
     add_on_each_provider(tests, info_prints_json);
     tcase_add_test(tests, check_prints_json);

@@ -34,6 +34,28 @@ START_TEST(the_command_finds_the_plugin_and_no_other_name_is_taken)
 }
 END_TEST
 
+START_TEST(the_command_finds_the_stand_ins_and_the_loader_does_not)
+{
+    const char *root = install("");
+
+    ck_assert_uint_eq(count_paths("%s/" LIBDIR "/lib*", root), 2);
+    struct run run = run_expecting(
+        0, "%s/" BINDIR "/ironrail check --machine p4d --only receives_marked_optional_are_whole",
+        root);
+    assert_contains(run.out, "1 passed, 0 failed, 0 skipped");
+}
+END_TEST
+
+START_TEST(the_command_gives_its_version_without_the_plugin)
+{
+    const char *root = install("");
+
+    run_expecting(0, "rm %s/" LIBDIR "/" CLI_OWN_PLUGIN, root);
+    struct run run = run_expecting(0, "%s/" BINDIR "/ironrail --version", root);
+    assert_contains(run.out, "ironrail " IRONRAIL_VERSION "\nplugin: cannot load the plugin: ");
+}
+END_TEST
+
 static const char *soname_of(const char *path)
 {
     struct elf_table table = elf_read_table(path, SHT_DYNAMIC);
@@ -67,5 +89,7 @@ END_TEST
 void add_install_tests(TCase *tests)
 {
     tcase_add_test(tests, the_command_finds_the_plugin_and_no_other_name_is_taken);
+    tcase_add_test(tests, the_command_finds_the_stand_ins_and_the_loader_does_not);
+    tcase_add_test(tests, the_command_gives_its_version_without_the_plugin);
     tcase_add_test(tests, each_of_aws_names_leads_to_the_one_installed_plugin);
 }

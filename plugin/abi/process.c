@@ -56,14 +56,27 @@ static ir_status plan_devices(struct ir_process *process, const struct ir_machin
     return status;
 }
 
+/* The counts come first, since a large machine's names may not fit in a line. */
 static void announce(const struct ir_process *process)
 {
-    char names[400] = "";
+    static const char more[] = " ...";
+    const struct ir_plan *plan = &process->plan;
+    char names[600] = "", spares[32] = "";
+    unsigned rails = 0, standbys = 0;
 
-    for (int i = 0; i < process->plan.physical; i++)
-        ir_append(names, sizeof(names), " [%d]%s", i, process->plan.devices[i].name);
-    ir_info(&process->log, "version " IRONRAIL_VERSION ", provider %s, devices%s",
-            process->fabric->caps.provider, names);
+    for (int i = 0; i < plan->physical; i++) {
+        rails += plan->devices[i].rails;
+        standbys += (unsigned)__builtin_popcount(plan->devices[i].standbys);
+        ir_append(names, sizeof(names), " [%d]%s", i, plan->devices[i].name);
+    }
+    if (strlen(names) == sizeof(names) - 1)
+        memcpy(names + sizeof(names) - sizeof(more), more, sizeof(more));
+    if (standbys)
+        ir_append(spares, sizeof(spares), " (%u standby)", standbys);
+    ir_info(&process->log,
+            "version " IRONRAIL_VERSION ", provider %s, %u rail%s%s in %d device%s:%s",
+            process->fabric->caps.provider, rails, rails == 1 ? "" : "s", spares, plan->physical,
+            plan->physical == 1 ? "" : "s", names);
 }
 
 static void offer_topology_file(struct ir_process *process, const struct ir_machine *machine)

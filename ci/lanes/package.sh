@@ -57,6 +57,7 @@ depends_on_what_it_loads() {
 try_installation() {
     # shellcheck disable=SC2154 # from ci/test
     local ironrail=(${can_keep_apart:+"$ROOT/ci/apart"} env --chdir "$1" "$1/bin/ironrail")
+    # shellcheck disable=SC2034 # for tally.sh
     local variant=" (${1#"$place/"})"
 
     verdict "the manuals are there" holds_the_manuals "$1"

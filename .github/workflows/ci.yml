@@ -24,7 +24,7 @@ jobs:
           - lanes: tcp shm guest gpu planted demo trace
           - lanes: libfabric2 efa
           - lanes: netns compose
-          - lanes: cost fuzz
+          - lanes: cost performance fuzz
           - lanes: memcheck
           - lanes: asan tsan
           - lanes: package

@@ -43,12 +43,17 @@ run_image() {
 }
 
 # Stands in for a base with CUDA and EFA: CUDA's header, and a libfabric that apt knows nothing of.
+# conda-forge's has nothing to build against, so this machine's lends that.
 make_efa_base_image() {
-    local tree=$BUILD/images/efa fabric=$BUILD/images/libfabric
+    local tree=$BUILD/images/efa efa=/opt/amazon/efa
 
-    rm -rf "$tree" && mkdir -p "$tree"/{usr/local/cuda/include,opt/amazon} &&
-        cp "$1/cuda.h" "$tree/usr/local/cuda/include" && cp -a "$fabric" "$tree/opt/amazon/efa" &&
-        sed -i "s|$fabric|/opt/amazon/efa|" "$tree/opt/amazon/efa/lib/pkgconfig/libfabric.pc" &&
+    rm -rf "$tree" && mkdir -p "$tree"{/usr/local/cuda/include,$efa/{include/rdma,link}} &&
+        cp "$1/cuda.h" "$tree/usr/local/cuda/include" &&
+        cp -a "$BUILD/images/libfabric/lib" "$tree$efa" &&
+        cp -r /usr/include/rdma/{fabric.h,fi_*.h,providers} "$tree$efa/include/rdma" &&
+        cp "$(pkg-config --variable=libdir libfabric)/libfabric.so" "$tree$efa/link" &&
+        printf '%s\n' 'Name: libfabric' 'Description: a stand-in' 'Version: 2' \
+            "Cflags: -I$efa/include" "Libs: -L$efa/link -lfabric" >"$tree$efa/lib/pkgconfig/libfabric.pc" &&
         derive_image efa-base localhost/debian "$tree"
 }
 
@@ -67,7 +72,7 @@ try_efa_image() {
     local cuda
 
     cuda=$(sed -n 's/^IRONRAIL_CUDA_INCLUDE_DIR:PATH=//p' "$BUILD/CMakeCache.txt")
-    if [[ ! -e $cuda/cuda.h ]] || ! need_conda_packages "$BUILD/images/libfabric" 'libfabric>=2,<3'; then
+    if [[ ! -e $cuda/cuda.h ]] || ! need_conda_packages "$BUILD/images/libfabric" 'libfabric1>=2,<3'; then
         skip "the EFA image" "its stand-in base needs CUDA's headers, and micromamba for libfabric"
         return
     fi

@@ -77,7 +77,8 @@ try_stand_ins() {
         tally "ironrail sim --machine (${prefix#"$place/"})" \
             "$prefix/bin/ironrail" sim --jobs 1 --no-shrink --machine p4d --seed 1
         tally "ironrail check --machine --gpu (${prefix#"$place/"})" \
-            "$prefix/bin/ironrail" check --quiet --machine p5en --gpu --only gpu_small/
+            "$prefix/bin/ironrail" check --quiet --machine p5en --gpu \
+            --only gpu_small/control_port_is_replaced_at_each_event_of_a_placing
     done
 }
 

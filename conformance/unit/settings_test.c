@@ -72,6 +72,25 @@ START_TEST(timeout_is_read_as_typed_or_refused_by_name)
 }
 END_TEST
 
+START_TEST(name_given_twice_has_the_value_that_getenv_gives)
+{
+    char *environment[] = {"IRONRAIL_PROVIDER=efa-direct",
+                           "IRONRAIL_PROVIDER=tcp",
+                           "IRONRAIL_RAILS=2",
+                           "IRONRAIL_RAILS=",
+                           "IRONRAIL_TUNER=",
+                           "IRONRAIL_TUNER=neither",
+                           NULL};
+    struct ir_settings settings;
+    struct ir_cause why;
+
+    require(!ir_settings_read(environment, &(struct ir_log){0}, &settings, &why), "%s", why.text);
+    ck_assert_str_eq(settings.provider, "efa-direct");
+    ck_assert_str_eq(settings.text[IR_SET_RAILS], "2");
+    ck_assert_str_eq(settings.text[IR_SET_TUNER], "");
+}
+END_TEST
+
 START_TEST(overlong_value_is_refused_and_not_cut_short)
 {
     char value[2 * IR_SETTING_MAX] = "";
@@ -139,6 +158,7 @@ END_TEST
 void add_settings_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, timeout_is_read_as_typed_or_refused_by_name, 0, IR_COUNT(timeouts));
+    tcase_add_test(tests, name_given_twice_has_the_value_that_getenv_gives);
     tcase_add_test(tests, overlong_value_is_refused_and_not_cut_short);
     tcase_add_test(tests, unknown_name_is_warned_of_as_one_line_of_text);
     tcase_add_loop_test(tests, defaults_lent_to_libfabric_leave_no_trace_and_undo_nothing, 0, 4);

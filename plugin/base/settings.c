@@ -9,6 +9,7 @@
 
 #include "plugin/base/aws_settings.h"
 #include "plugin/base/containers.h"
+#include "plugin/base/environment.h"
 #include "plugin/base/limits.h"
 #include "plugin/base/quantity.h"
 #include "plugin/base/text.h"
@@ -166,7 +167,9 @@ ir_status ir_settings_read(char *const *environment, const struct ir_log *log,
         int id = find_setting(entry, length);
 
         if (id >= 0 && entry[length]) {
-            ir_status status = take_value(id, entry + length + 1, settings, why);
+            /* A launcher may pass a name twice. getenv gives the first, to libfabric and NCCL. */
+            ir_status status =
+                take_value(id, ir_environment_find(environment, entry), settings, why);
             if (status)
                 return status;
         } else if (!strncasecmp(entry, OWN_PREFIX, strlen(OWN_PREFIX))) {

@@ -247,6 +247,17 @@ START_TEST(any_flipped_bit_garbles_a_handle)
 }
 END_TEST
 
+/* Connect would never find the comm of its last call, and would make new ones without end. */
+START_TEST(handle_that_names_no_listener_is_refused)
+{
+    struct ir_handle handle = {.rails = 1, .listener = (uint64_t)_i};
+    struct ir_cause why;
+
+    ir_wire_seal_handle(&handle);
+    ck_assert_int_eq(ir_wire_check_handle(&handle, &why), _i ? IR_OK : IR_INVALID);
+}
+END_TEST
+
 START_TEST(every_stripe_of_the_first_and_last_slots_survives_packing)
 {
     const uint32_t slots[] = {0, 1, IR_MAX_SLOTS / 2, IR_MAX_SLOTS - 1};
@@ -269,5 +280,6 @@ void add_wire_tests(TCase *tests)
     tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 8);
     tcase_add_test(tests, only_a_refusal_may_be_of_another_version);
     tcase_add_loop_test(tests, any_flipped_bit_garbles_a_handle, 0, 4);
+    tcase_add_loop_test(tests, handle_that_names_no_listener_is_refused, 0, 2);
     tcase_add_test(tests, every_stripe_of_the_first_and_last_slots_survives_packing);
 }

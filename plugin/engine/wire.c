@@ -168,7 +168,7 @@ ir_status ir_wire_check_handle(const struct ir_handle *handle, struct ir_cause *
         return ir_fail(why, IR_INVALID,
                        "the handle is not Ironrail's: it is garbled, or the peer uses another "
                        "network plugin");
-    if (handle->checksum != handle_checksum(handle) || handle->rails < 1 ||
+    if (handle->checksum != handle_checksum(handle) || !handle->listener || handle->rails < 1 ||
         handle->rails > IR_MAX_RAILS || handle->control[0].length > IR_ADDRESS_MAX ||
         handle->control[1].length > IR_ADDRESS_MAX)
         return ir_fail(why, IR_INVALID, "the handle is garbled");

@@ -27,5 +27,6 @@ void packet_reseal(struct packet *packet)
 
     for (size_t i = 0; i < count; i++)
         sum = ir_wire_sum_record(sum, records[i]);
-    ir_wire_seal(prefix, prefix->version, prefix->type, sum);
+    if (prefix->type >= IR_PACKET_REFUSAL && prefix->type <= IR_PACKET_FAREWELL)
+        ir_wire_seal(prefix, prefix->version, prefix->type, sum);
 }

@@ -44,6 +44,7 @@ int main(void)
         {"assumptions", add_assumption_tests},
         {"keys", add_key_tests},
         {"sockets", add_socket_tests},
+        {"stranger", add_stranger_tests},
         {"script", add_script_tests},
         {"drill", add_drill_tests},
         {"outage", add_outage_tests},

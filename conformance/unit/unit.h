@@ -38,6 +38,7 @@ void add_seam_tests(TCase *tests);
 void add_assumption_tests(TCase *tests);
 void add_key_tests(TCase *tests);
 void add_socket_tests(TCase *tests);
+void add_stranger_tests(TCase *tests);
 void add_shm_tests(TCase *tests);
 void add_drill_tests(TCase *tests);
 void add_outage_tests(TCase *tests);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "conformance/cli/cli.h"
+#include "conformance/netns/holdings.h"
 #include "conformance/netns/host.h"
 #include "conformance/netns/stream.h"
 #include "plugin/base/containers.h"
@@ -96,6 +97,24 @@ static void audit(struct stream *stream)
     answer(stream->ring.bad_bytes);
 }
 
+/* The ring stays, so a write that is late for the old comm is still found. */
+static void renew(struct stream *stream, const char *name)
+{
+    if (stream->state != STREAM_CLOSED && stream->state != STREAM_FAILED)
+        host_fail("%s is still in use", stream->name);
+    *stream = (struct stream){.ring = stream->ring, .limit = UINT64_MAX, .state = STREAM_CLOSED};
+    snprintf(stream->name, sizeof(stream->name), "%s", name);
+}
+
+static void tell_holdings(struct stream *stream)
+{
+    struct holdings held = holdings_now();
+
+    (void)stream;
+    printf("%zu %zu %zu %zu %zu", held.heap_kib, held.resident_kib, held.descriptors,
+           held.closed_ports, held.open_ports);
+}
+
 static const struct command {
     const char *name, *help;
     void (*run)(struct stream *stream);
@@ -112,6 +131,9 @@ static const struct command {
     {"progress", "steps and bytes done, and the microsecond of the last", .run = tell_progress},
     {"stall", "the longest wait for a step since last asked, in microseconds", .run = tell_stall},
     {"audit", "how many bytes were wrong, missing or late", .run = audit},
+    {"renew", "NAME: once it has ended, be a new stream in the same direction", .run_with = renew},
+    {"holdings", "of the process: KiB of heap, KiB resident, descriptors, ports closed and open",
+     .run = tell_holdings},
 };
 
 void commands_describe(void)

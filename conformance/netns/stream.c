@@ -38,15 +38,22 @@ static bool succeeded(struct stream *stream, const char *call, nccl_result resul
     return false;
 }
 
+static void begin(struct stream *stream, uint8_t poison)
+{
+    if (!stream->ring.base)
+        ring_map(&stream->ring, stream->name, poison);
+    stream->state = STREAM_CONNECTING;
+}
+
 void stream_listen(struct stream *stream)
 {
-    ring_map(&stream->ring, stream->name, RECEIVE_POISON);
+    begin(stream, RECEIVE_POISON);
     succeeded(stream, "listen", proxy_listen(&proxy, stream->handle, &stream->listener));
 }
 
 void stream_connect(struct stream *stream)
 {
-    ring_map(&stream->ring, stream->name, SEND_POISON);
+    begin(stream, SEND_POISON);
     stream->sending = true;
 }
 

@@ -77,6 +77,18 @@ static void change_record(struct choices *choices, struct packet *packet, struct
     }
 }
 
+/* Only ranks of two versions send one. A hello has the token, and ids that look like a listener's.
+ */
+static void make_refusal(struct choices *choices, struct packet *packet)
+{
+    const uint64_t *words = (const uint64_t *)packet->bytes;
+    struct ir_refusal *refusal = (struct ir_refusal *)packet->bytes;
+
+    refusal->listener = words[choose_below(choices, sizeof(*refusal) / sizeof(*words))];
+    refusal->prefix.type = IR_PACKET_REFUSAL;
+    packet->length = sizeof(*refusal);
+}
+
 void forge(struct choices *choices, struct packet *packet, struct packet *donor)
 {
     for (unsigned changes = 1 + choose_below(choices, MOST_CHANGES); changes; changes--) {
@@ -85,6 +97,8 @@ void forge(struct choices *choices, struct packet *packet, struct packet *donor)
 
         if (kind == 15)
             resize(packet, packet->bytes, packet->length, choose_below(choices, PACKET_ROOM));
+        else if (kind == 14)
+            make_refusal(choices, packet);
         else if (record && kind < 11)
             change_record(choices, packet, record, donor);
         else

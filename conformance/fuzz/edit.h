@@ -27,7 +27,8 @@ static inline uint64_t choose_value(struct choices *choices, uint64_t old, size_
 /* Changes one field of 1, 2, 4 or 8 bytes. */
 static inline void edit_field(struct choices *choices, uint8_t *bytes, size_t length)
 {
-    size_t width = 8 >> choose_below(choices, 4);
+    static const size_t widths[] = {8, 8, 8, 4, 2, 1};
+    size_t width = widths[choose_below(choices, IR_COUNT(widths))];
     uint64_t value = 0;
 
     if (length < width)

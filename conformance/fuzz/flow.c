@@ -4,13 +4,14 @@
 enum {
     GUARD_BYTES = 128,
     GUARD = 0xa7,
+    MOST_ROOM = 3000,
     SMALL_FROM = 16, /* a spell of small messages turns grants off, and uses up credits */
     SMALL_UNTIL = 64,
 };
 
 static size_t room_of(unsigned message)
 {
-    static const size_t rooms[FLOW_BUFFERS] = {3000, 40, 1000, 200, 1280, 8, 100, 2000};
+    static const size_t rooms[FLOW_BUFFERS] = {MOST_ROOM, 40, 1000, 200, 1280, 8, 100, 2000};
 
     return rooms[message % FLOW_BUFFERS];
 }
@@ -50,6 +51,22 @@ static struct flow_buffer *buffer_of(struct flow_end *end, unsigned message)
     return &end->buffers[message % FLOW_BUFFERS];
 }
 
+static const uint8_t *view(const struct flow_end *end, const uint8_t *bytes)
+{
+    return end->on_gpu ? sim_gpu_landed(bytes) : bytes;
+}
+
+static uint8_t *allocate_guarded(const struct flow_end *end, size_t room)
+{
+    uint8_t filling[GUARD_BYTES + MOST_ROOM + GUARD_BYTES];
+    size_t length = GUARD_BYTES + room + GUARD_BYTES;
+    uint8_t *block = end->on_gpu ? sim_gpu_allocate(0, length) : malloc(length);
+
+    require(block, "out of memory");
+    sim_gpu_copy(block, memset(filling, GUARD, length), length);
+    return block + GUARD_BYTES;
+}
+
 static bool is_guard(const uint8_t *bytes)
 {
     return *bytes == GUARD && !memcmp(bytes, bytes + 1, GUARD_BYTES - 1);
@@ -63,9 +80,10 @@ static void release_buffer(struct flow_end *end, unsigned index)
         proxy_deregister(pair_enter(end->rank), end->comm, buffer->memory);
     if (!buffer->bytes)
         return;
-    require(is_guard(buffer->bytes - GUARD_BYTES) && is_guard(buffer->bytes + room_of(index)),
+    const uint8_t *bytes = view(end, buffer->bytes);
+    require(is_guard(bytes - GUARD_BYTES) && is_guard(bytes + room_of(index)),
             "rank %u wrote outside a buffer", end->rank);
-    free(buffer->bytes - GUARD_BYTES);
+    (end->on_gpu ? sim_gpu_free : free)(buffer->bytes - GUARD_BYTES);
 }
 
 void flow_close_end(struct flow_end *end)
@@ -105,7 +123,8 @@ void flow_open(struct flow *flow, unsigned from, unsigned to, unsigned messages)
     *flow = (struct flow){.messages = (unsigned)ir_round_up(messages, 4),
                           .sender = {.rank = from, .sending = true},
                           .receiver = {.rank = to}};
-    require(!proxy_listen(pair_enter(to), flow->handle, &flow->listener), "listen failed");
+    if (!succeeded(&flow->receiver, proxy_listen(pair_enter(to), flow->handle, &flow->listener)))
+        flow_close(flow);
 }
 
 static bool try_to_open(struct flow *flow, struct flow_end *end)
@@ -116,13 +135,10 @@ static bool try_to_open(struct flow *flow, struct flow_end *end)
 
     for (unsigned index = 0; end->comm && !result && index < FLOW_BUFFERS; index++) {
         struct flow_buffer *buffer = &end->buffers[index];
-        size_t length = GUARD_BYTES + room_of(index) + GUARD_BYTES;
-        uint8_t *block = malloc(length);
 
-        require(block, "out of memory");
-        buffer->bytes = (uint8_t *)memset(block, GUARD, length) + GUARD_BYTES;
-        result = proxy_register(proxy, end->comm, buffer->bytes, room_of(index), NCCL_PTR_HOST,
-                                &buffer->memory);
+        buffer->bytes = allocate_guarded(end, room_of(index));
+        result = proxy_register(proxy, end->comm, buffer->bytes, room_of(index),
+                                end->on_gpu ? NCCL_PTR_CUDA : NCCL_PTR_HOST, &buffer->memory);
     }
     return !succeeded(end, result) || end->comm;
 }
@@ -139,7 +155,7 @@ static nccl_result post_send(struct flow_end *end, unsigned message)
 static nccl_result post_receive(struct flow_end *end, unsigned first)
 {
     struct proxy_group group = {.count = (int)request_width(end, first),
-                                .optional = first % FLOW_BUFFERS == 4};
+                                .optional = !end->on_gpu && first % FLOW_BUFFERS == 4};
 
     for (int i = 0; i < group.count; i++) {
         group.data[i] = buffer_of(end, first + i)->bytes;
@@ -167,7 +183,7 @@ static void check_message(struct flow_end *end, unsigned message, size_t size)
     require(size <= room_of(message), "a size of %zu for a buffer of %zu", size, room_of(message));
     if (end->sending || !pair_deceived)
         require(size == size_of(message) &&
-                    !memcmp(buffer_of(end, message)->bytes, bytes_of(message), size),
+                    !memcmp(view(end, buffer_of(end, message)->bytes), bytes_of(message), size),
                 "message %u is not intact on rank %u", message, end->rank);
 }
 

@@ -15,6 +15,7 @@ enum {
 struct flow_end {
     unsigned rank;
     bool sending;
+    bool on_gpu; /* of a receiver */
     bool closed, failed;
     void *comm;
     struct flow_buffer {
@@ -31,7 +32,7 @@ struct flow {
     struct flow_end sender, receiver;
 };
 
-/* Listens. The handle may be changed until the first flow_advance. */
+/* Listens. The handle and `on_gpu` may be changed until the first flow_advance. */
 void flow_open(struct flow *flow, unsigned from, unsigned to, unsigned messages);
 /* Makes the calls that are due, and closes an end that is done or fails. False if nothing came. */
 bool flow_advance(struct flow *flow);

@@ -3,10 +3,6 @@
 
 #include "conformance/fuzz/edit.h"
 
-enum {
-    MOST_CHANGES = 4
-};
-
 /* Or NULL. */
 static struct ir_record *choose_record(struct choices *choices, struct packet *packet)
 {
@@ -36,13 +32,14 @@ static void insert(struct packet *packet, struct ir_record *before, const struct
         memcpy(before, record, ir_record_span(record));
 }
 
-/* It keeps its subject, and as much of its body as fits. */
+/* It keeps its subject, and as much of its body as fits. Most types have one word for a body. */
 static void retype(struct choices *choices, struct packet *packet, struct ir_record *record)
 {
     struct ir_record head = {.subject = record->subject};
 
     head.type = (uint8_t)choose_below(choices, IR_RECORD_TYPES + 1);
-    head.length = (uint16_t)(sizeof(head) + 8 * (size_t)((1 + choose_below(choices, 32)) % 32));
+    size_t words = choose_below(choices, 3) ? 1 : choose_below(choices, 32);
+    head.length = (uint16_t)(sizeof(head) + 8 * words);
     if (resize(packet, record, ir_record_span(record), ir_record_span(&head)))
         *record = head;
 }
@@ -56,20 +53,33 @@ static void change_payload(struct choices *choices, struct packet *packet, struc
         *record = head;
 }
 
+/* Returns the first of the two. */
+static struct ir_record *duplicate(struct packet *packet, struct ir_record *record)
+{
+    size_t span = ir_record_span(record);
+
+    if (resize(packet, record, 0, span))
+        memcpy(record, (uint8_t *)record + span, span);
+    return record;
+}
+
 static void change_record(struct choices *choices, struct packet *packet, struct ir_record *record,
                           struct packet *donor)
 {
-    switch (choose_below(choices, 8)) {
+    switch (choose_below(choices, 10)) {
     case 0:
         retype(choices, packet, record);
         break;
-    case 1:
-        insert(packet, record, choose_record(choices, donor));
+    case 1: /* the true one follows, and keeps its comm going */
+        retype(choices, packet, duplicate(packet, record));
         break;
     case 2:
-        resize(packet, record, ir_record_span(record), 0);
+        insert(packet, record, choose_record(choices, donor));
         break;
     case 3:
+        resize(packet, record, ir_record_span(record), 0);
+        break;
+    case 4:
         change_payload(choices, packet, record);
         break;
     default:
@@ -91,7 +101,7 @@ static void make_refusal(struct choices *choices, struct packet *packet)
 
 void forge(struct choices *choices, struct packet *packet, struct packet *donor)
 {
-    for (unsigned changes = 1 + choose_below(choices, MOST_CHANGES); changes; changes--) {
+    for (unsigned changes = choose_below(choices, 3) ? 1 : 3; changes; changes--) {
         struct ir_record *record = choose_record(choices, packet);
         unsigned kind = choose_below(choices, 16);
 

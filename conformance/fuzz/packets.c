@@ -8,7 +8,7 @@
 #include "conformance/fuzz/forge.h"
 
 enum {
-    MOST_PASSED = 32, /* packets between two moves */
+    MOST_PASSED = 16, /* packets between two moves */
     KEPT = 16,        /* of each rank's latest packets */
     MOST_ROUNDS = 600,
     LAST_ROUNDS = 40, /* after the last move */
@@ -17,6 +17,8 @@ enum {
 static struct game {
     struct choices choices;
     unsigned to_pass;
+    unsigned messages; /* of each comm */
+    bool gpu_receives;
     struct flow flows[RANKS];
     struct flow_end *to_abort; /* not in the tap, which runs inside a call */
     struct packet kept[RANKS][KEPT];
@@ -47,7 +49,7 @@ static void cause_fault(struct choices *choices)
 {
     unsigned rank = choose_below(choices, RANKS), nic = choose_below(choices, MOST_RAILS);
 
-    switch (choose_below(choices, 7)) {
+    switch (choose_below(choices, 8)) {
     case 0:
         sim_cut_nic(rank, nic, true);
         break;
@@ -63,6 +65,9 @@ static void cause_fault(struct choices *choices)
     case 4:
         game.to_abort = nic ? &game.flows[rank].receiver : &game.flows[rank].sender;
         break;
+    case 5:
+        sim_fail(rank, choose_below(choices, SIM_CALLS), nic, 1, IR_EXHAUSTED);
+        break;
     default:
         for (nic = 0; nic < MOST_RAILS; nic++) {
             sim_cut_nic(rank, nic, false);
@@ -73,7 +78,7 @@ static void cause_fault(struct choices *choices)
 
 static void make_move(struct packet *packet, unsigned from)
 {
-    switch (choose_below(&game.choices, 10)) {
+    switch (choose_below(&game.choices, 12)) {
     case 0:
     case 1:
     case 2:
@@ -111,8 +116,14 @@ static size_t tap(void *argument, unsigned from, uint8_t *bytes, size_t length)
     return packet.length;
 }
 
+static void open_flow(unsigned from)
+{
+    flow_open(&game.flows[from], from, 1 - from, game.messages);
+    game.flows[from].receiver.on_gpu = from && game.gpu_receives;
+}
+
 /* Comms come and go, so a lie may meet any stage of their lives. */
-static bool play_round(unsigned messages)
+static bool play_round(void)
 {
     bool advanced = false;
 
@@ -125,7 +136,7 @@ static bool play_round(unsigned messages)
         advanced |= flow_advance(flow);
         if (flow_is_over(flow) && game.choices.left) {
             flow_close(flow);
-            flow_open(flow, rank, 1 - rank, messages);
+            open_flow(rank);
         }
     }
     return advanced;
@@ -137,12 +148,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     pair_start(&game.choices);
     sim_set_tap(tap, NULL);
 
-    unsigned messages = 8 << choose_below(&game.choices, 5);
+    game.messages = 8 << choose_below(&game.choices, 5);
+    game.gpu_receives = choose_below(&game.choices, 2) && sim_profile()->caps.gpu_memory;
     game.to_pass = choose_below(&game.choices, MOST_PASSED);
     for (unsigned rank = 0; rank < RANKS; rank++)
-        flow_open(&game.flows[rank], rank, 1 - rank, messages);
+        open_flow(rank);
     for (int round = 0, last = 0; round < MOST_ROUNDS && last < LAST_ROUNDS; round++) {
-        pair_wait(play_round(messages));
+        pair_wait(play_round());
         last += !game.choices.left;
     }
     for (unsigned rank = 0; rank < RANKS; rank++)

@@ -11,12 +11,13 @@ can_soak() {
     return 1
 }
 
-# Its figures are worth seeing after a pass too.
-soak_and_report() {
-    local status=0
+soak_aloud() {
+    ci/soak "$@" >&3
+}
 
-    ci/soak "$@" || status=$?
-    verdict "ci/soak $*" test "$status" = 0
+# Its figures are worth seeing after a pass too, when a verdict hides the output.
+soak_and_report() {
+    verdict "ci/soak $*" soak_aloud "$@" 3>&1
 }
 
 lane --on-request soak "on request: random faults and comms on real tcp, on both versions of" \

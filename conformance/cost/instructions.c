@@ -32,7 +32,7 @@ enum {
 static void let_arrive(const struct stream *stream, unsigned messages)
 {
     sim_advance(3 * LATENCY +
-                (messages + messages / 2) * stream->size * 8000 / 4 / sim_profile()->mbps);
+                (messages + messages / 4) * stream->size * 8000 / 4 / sim_profile()->mbps);
 }
 
 static void idle(struct stream *stream)

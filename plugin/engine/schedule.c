@@ -13,8 +13,12 @@
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
 {
     size_t largest = ir_max(stripe_bytes / IR_STRIPE_ALIGNMENT, 1) * IR_STRIPE_ALIGNMENT;
-    size_t stripes = ir_divide_up(size, largest);
 
+    if (size <= largest && (lanes == 1 || size < 2 * split_bytes))
+        return (struct ir_cut){.stripe_bytes = ir_round_up(size, IR_STRIPE_ALIGNMENT),
+                               .stripes = 1};
+
+    size_t stripes = ir_divide_up(size, largest);
     if (stripes > lanes)
         stripes = ir_round_up(stripes, lanes);
     else

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 # Reads callgrind's dumps, with no compression. For each it prints the workload, its company, the
-# instructions for each unit of work, and the functions of libc that the plugin called.
+# instructions for each unit of work, and what the plugin called in libc, or had its keeper call.
 #
 # What counts is the library's own code. The simulated world answers some of its calls to libc.
 
@@ -21,6 +21,7 @@ function value() {
 FNR == 1 { finish() }
 /^desc: Trigger: Client Request: / { workload = $5; company = $6; units = $7 }
 /^ob=/ { inside = /libnccl-net-ironrail/ }
+/^fn=/ { sleeps = /^fn=keep($|[.'])/; keeps = /^fn=keeper_turn/ }
 /^cob=/ { in_libc = /\/libc[.-]/ }
 /^cf[il]=/ { stands_in = /simfabric\/shipped\// }
 /^cfn=/ { callee = value() }
@@ -29,7 +30,7 @@ FNR == 1 { finish() }
 /^[0-9]/ {
     if (inside && !is_call)
         total += $2
-    if (inside && is_call && times && (in_libc || stands_in))
+    if (inside && is_call && times && (keeps || ((in_libc || stands_in) && !sleeps)))
         called[callee]
     is_call = in_libc = stands_in = 0
 }

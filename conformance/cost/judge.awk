@@ -2,8 +2,8 @@
 # Reads the limits and then count.awk's lines, and prints a table and the totals of its checks.
 
 BEGIN {
-    # Copies, the clock, and the keeper's own sleep. So no allocation, system call or wait for a lock.
-    allowed = "^(__mem(cpy|move|set)_.*|mem(cpy|move|set)|read_clock|await|lock|pthread_mutex_unlock)$"
+    # Copies and the clock. So no allocation, system call, mutex or wait, and no work for the keeper.
+    allowed = "^(__mem(cpy|move|set)_.*|mem(cpy|move|set)|read_clock)$"
 }
 
 function check(holds, complaint) {

@@ -9,9 +9,9 @@ count_instructions() {
 lane cost "the data path's instructions, by callgrind, and line rate in the simulator"
 lane_cost() {
     beside 100 tally "line rate" "$BUILD/ironrail-line-rate"
-    if [[ $(uname --machine) == x86_64 ]]; then
+    if [[ $(uname --machine) == x86_64 && $("${CC:-cc}" -dumpversion) == 12 ]]; then
         on_libfabric2 count_instructions
     else
-        skip "ci/cost" "its limits are for x86-64"
+        skip "ci/cost" "its limits are for gcc 12 on x86-64"
     fi
 }

@@ -67,8 +67,17 @@ static FILE *open_command(const struct campaign *campaign, char *text)
 {
     FILE *out = open_text(text, TEXT_ROOM);
 
+    for (char **entry = environ; campaign->machine && *entry; entry++)
+        if (!strncmp(*entry, "SIM_EFA_", strlen("SIM_EFA_")) && strchr(*entry, '=')) {
+            const char *value = strchr(*entry, '=') + 1;
+            fprintf(out, "%.*s", (int)(value - *entry), *entry);
+            put_shell_word(out, value);
+            fputc(' ', out);
+        }
     put_shell_word(out, campaign->program);
     fputs(" sim", out);
+    if (campaign->machine)
+        fprintf(out, " --machine %s", campaign->machine);
     return out;
 }
 

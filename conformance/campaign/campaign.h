@@ -9,6 +9,7 @@
 
 struct campaign {
     const char *program;
+    const char *machine;   /* or NULL */
     const char *directory; /* for the cases of failures */
     unsigned workers;
     bool json, keep_going, shrink;

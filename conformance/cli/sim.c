@@ -67,7 +67,6 @@ struct options {
     struct cases cases;
     struct ir_script script;
     const char *case_path, *sweep, *trace, *save, *machine;
-    char program[512];
     bool seeded, quick, no_shrink, help;
 };
 
@@ -206,12 +205,7 @@ static bool use_machine(struct options *options)
     if (!machine)
         return false;
     options->seeds.overrides.machine_nics = machine->islands * machine->nics;
-    for (char **entry = environ; *entry; entry++)
-        if (!strncmp(*entry, "SIM_EFA_", strlen("SIM_EFA_")))
-            ir_append(options->program, sizeof(options->program), "%s ", *entry);
-    ir_append(options->program, sizeof(options->program), "%s --machine %s",
-              options->campaign.program, machine->name);
-    options->campaign.program = options->program;
+    options->campaign.machine = machine->name;
     return true;
 }
 

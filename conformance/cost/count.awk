@@ -31,7 +31,7 @@ FNR == 1 { finish() }
     if (inside && !is_call)
         total += $2
     if (inside && is_call && times && (keeps || ((in_libc || stands_in) && !sleeps)))
-        called[callee]
+        called[(keeps ? "keeper:" : "") callee]
     is_call = in_libc = stands_in = 0
 }
 

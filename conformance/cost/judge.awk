@@ -20,7 +20,8 @@ NR == FNR { order[++workloads] = $1; limit[$1] = $2; next }
     strays = ""
     for (i = 4; i <= NF; i++) {
         sub(/['@].*/, "", $i)
-        if ($i !~ allowed)
+        # An idle test leaves the other device to the keeper.
+        if ($i !~ allowed && !($1 ~ /^idle/ && $i ~ /^keeper:/))
             strays = strays " " $i
     }
     check(strays == "", $1 " calls" strays)

@@ -42,6 +42,6 @@ bool stream_send(struct stream *stream);
 bool stream_receive(struct stream *stream);
 /* Each tests the oldest request, if there is one, and returns whether that was done. */
 bool stream_sent(struct stream *stream);
-bool stream_received(struct stream *stream); /* also checks every byte */
+bool stream_received(struct stream *stream); /* also checks the stamp on each page */
 
 #endif

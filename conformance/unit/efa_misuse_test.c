@@ -62,7 +62,7 @@ START_TEST(provider_owns_a_context_until_its_completion_is_read)
     } else {
         posted->scratch.internal[IR_COUNT(posted->scratch.internal) - 1] = NULL;
         sim_wear_ports(0, IR_CONTROL, IR_PORT_BROKEN);
-        seam_idle(&end, &end, 100);
+        seam_idle(&end, &end, 1000);
     }
     expect_violation(&end, misuses[_i]);
 }

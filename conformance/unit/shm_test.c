@@ -138,6 +138,28 @@ START_TEST(port_that_outlives_its_peers_asks_to_be_replaced_before_it_overflows)
 }
 END_TEST
 
+/* On libfabric 2.5 each takes one of the sender's 128 places, until the peer has read it. */
+START_TEST(peer_that_never_polls_gets_only_a_share_of_long_packets)
+{
+    struct end listener, caller;
+    struct ir_cause why;
+    int taken = 0;
+
+    seam_open(ON_SHM);
+    end_open(&listener, IR_CONTROL, 1000);
+    end_open(&caller, IR_CONTROL, 1000);
+    struct ir_peer *peer = end_insert(&caller, &listener);
+    while (fabric->ops->send(caller.port, peer, caller.buffer, caller.size, &why))
+        seam_turn(&caller, &listener);
+    while (!fabric->ops->send(caller.port, peer, caller.buffer, caller.size, &why))
+        taken++;
+    ck_assert_int_le(taken, 16);
+    end_free(&caller);
+    end_free(&listener);
+    seam_close();
+}
+END_TEST
+
 /* A sender stopped in the middle of a post holds its target's guard just as this does. */
 START_TEST(port_that_a_stopped_sender_keeps_locked_asks_to_be_replaced)
 {
@@ -162,6 +184,7 @@ void add_shm_tests(TCase *tests)
 {
     tcase_add_test(tests, target_killed_while_placing_a_write_hangs_no_sender);
     tcase_add_test(tests, port_that_a_stopped_sender_keeps_locked_asks_to_be_replaced);
+    tcase_add_test(tests, peer_that_never_polls_gets_only_a_share_of_long_packets);
     tcase_add_test(tests, caller_that_is_gone_before_the_first_poll_crashes_nobody);
     tcase_add_test(tests, port_that_outlives_its_peers_asks_to_be_replaced_before_it_overflows);
 }

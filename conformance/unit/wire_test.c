@@ -228,6 +228,38 @@ START_TEST(only_a_refusal_may_be_of_another_version)
 }
 END_TEST
 
+START_TEST(refusal_of_wire_version_2_is_understood)
+{
+    static struct packet packet = {.length = sizeof(struct ir_refusal)};
+
+    *(struct ir_refusal *)packet.bytes = (struct ir_refusal){
+        .prefix = {IR_WIRE_MAGIC, 2, IR_PACKET_REFUSAL, .checksum = 0x9566d01ff83c43ee},
+        .to_device = 1,
+        .listener = 2,
+        .from = {"host", 3}};
+    ck_assert_int_eq(check(&packet, packet.length), IR_PACKET_REFUSAL);
+}
+END_TEST
+
+START_TEST(two_flipped_bits_do_not_cancel)
+{
+    static struct packet packet;
+    uint64_t *words = (uint64_t *)packet.bytes;
+
+    seed_draws(_i);
+    make_records(&packet);
+    for (int i = 0; i < 20000; i++) {
+        size_t first = draw_below(packet.length / 8), second = draw_below(packet.length / 8);
+        uint64_t bit = IR_BIT(63 - draw_below(4));
+        if (first == second || packet.is_payload[8 * first + 7])
+            continue;
+        words[first] ^= bit, words[second] ^= bit;
+        require(!check(&packet, packet.length), "words %zu and %zu cancel", first, second);
+        words[first] ^= bit, words[second] ^= bit;
+    }
+}
+END_TEST
+
 START_TEST(any_flipped_bit_garbles_a_handle)
 {
     struct ir_handle handle;
@@ -278,6 +310,8 @@ void add_wire_tests(TCase *tests)
     tcase_add_loop_test(tests, cut_padded_or_changed_packets_are_refused, 0, SEEDS);
     tcase_add_loop_test(tests, malformed_records_are_refused_even_with_a_true_checksum, 0, SEEDS);
     tcase_add_loop_test(tests, hello_with_a_field_out_of_range_is_refused, 0, 8);
+    tcase_add_loop_test(tests, two_flipped_bits_do_not_cancel, 0, SEEDS);
+    tcase_add_test(tests, refusal_of_wire_version_2_is_understood);
     tcase_add_test(tests, only_a_refusal_may_be_of_another_version);
     tcase_add_loop_test(tests, any_flipped_bit_garbles_a_handle, 0, 4);
     tcase_add_loop_test(tests, handle_that_names_no_listener_is_refused, 0, 2);

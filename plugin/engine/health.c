@@ -73,8 +73,12 @@ void ir_link_tick(struct ir_link *link)
     bool unused = TAILQ_EMPTY(&link->comms) && (!waiting || !link->established);
     uint64_t unanswered = run_timer(&link->unanswered_since, awaits_answer(link), now);
     uint64_t silent = run_timer(&link->silent_since, waiting, now);
-    uint64_t stalled = ir_stall_tick(link);
 
+    if (link->established && link->stall.last_tick &&
+        now - link->stall.last_tick >= device->policy->doze_after)
+        link->roused_at = now;
+
+    uint64_t stalled = ir_stall_tick(link);
     check_deadlines(link, unanswered, silent, stalled);
     bool busy = ir_probes_tick(link, waiting, unanswered);
     busy |= ir_trials_tick(link);

@@ -48,21 +48,19 @@ bool ir_inbound_widen(struct ir_inbound *inbound)
 
 void ir_inbound_describe(const struct ir_inbound *inbound, struct ir_grant_record *grant)
 {
+    static const struct ir_window none[IR_MAX_RAILS]; /* for a buffer that no write could fit */
     const struct ir_device *device = inbound->link->device;
-    unsigned count = device->rail_count, rails = inbound->rails;
-    struct ir_region *const *regions = rails ? inbound->memory->cached->regions : NULL;
-    uint64_t offset = rails ? (uint64_t)(inbound->data - inbound->memory->base) : 0;
+    const struct ir_window *windows = inbound->room ? inbound->memory->cached->windows : none;
+    uint64_t offset = inbound->room ? (uint64_t)(inbound->data - inbound->memory->base) : 0;
 
     grant->head.detail = (uint8_t)inbound->rails;
-    grant->coming = device->all_rails & ~rails & ~inbound->failed;
+    grant->coming = device->all_rails & ~inbound->rails & ~inbound->failed;
     grant->slot = inbound->slot;
     grant->room = inbound->room;
     grant->landed = inbound->landed;
-    for (unsigned rail = 0; rail < count; rail++) {
-        const struct ir_region *region = rails >> rail & 1 ? regions[rail] : NULL;
-        grant->windows[rail] = (struct ir_window){.epoch = device->rails[rail].epochs[IR_IN],
-                                                  .key = region ? region->key : 0,
-                                                  .address = region ? region->base + offset : 0};
+    for (size_t rail = 0, count = device->rail_count; rail < count; rail++) {
+        grant->windows[rail] = windows[rail];
+        grant->windows[rail].address += offset;
     }
 }
 

@@ -107,6 +107,7 @@ struct ir_link {
     uint64_t silent_since, unanswered_since, idle_since;
     uint64_t deaf_since; /* the first probe since the last answer */
     uint64_t last_probe, last_pong, last_round;
+    uint64_t roused_at; /* when its timers began, after a rest in which the peer may have dozed */
     uint64_t troubled_since, next_search; /* for lanes that are down */
     bool scouting;                        /* probes go on every lane, until a usual one answers */
     bool silence_told;

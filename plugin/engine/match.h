@@ -41,7 +41,7 @@ enum ir_verdict {
     IR_MATCH_INVALID,
 };
 
-/* The usual case of the next: a small send goes blind, with nothing queued. Otherwise false. */
+/* Takes a credit for a small send, if nothing is queued. Failing that, ir_match_send decides. */
 bool ir_match_at_once(struct ir_send_matcher *matcher, uint32_t tag);
 enum ir_verdict ir_match_send(struct ir_send_matcher *matcher, struct ir_match *send,
                               struct ir_match **partner);

@@ -43,6 +43,8 @@ static ir_status ensure_region(struct ir_device *device, struct ir_cached *cache
     }
     ir_lock(&device->lock);
     cached->regions[rail] = region;
+    cached->windows[rail].key = region->key;
+    cached->windows[rail].address = region->base;
     cached->rails |= IR_BIT(rail);
     ir_unlock(&device->lock);
     return IR_OK;
@@ -57,6 +59,14 @@ static void free_entry(struct ir_device *device, struct ir_cached *cached)
     free(cached);
 }
 
+static void forget_region(const struct ir_device *device, struct ir_cached *cached, unsigned rail)
+{
+    cached->regions[rail] = NULL;
+    cached->windows[rail] =
+        (struct ir_window){.epoch = device->rails[rail].epochs[cached->range.role]};
+    cached->rails &= ~IR_BIT(rail);
+}
+
 static ir_status add_entry(struct ir_device *device, const struct ir_range *range,
                            const struct ir_extent *extent, struct ir_cached **out,
                            struct ir_cause *why)
@@ -68,6 +78,8 @@ static ir_status add_entry(struct ir_device *device, const struct ir_range *rang
         return ir_no_memory(why);
     cached->range = *range;
     cached->extent = *extent;
+    IR_EACH_BIT(rail, device->all_rails)
+        forget_region(device, cached, rail);
     ir_status status = extent->on_gpu ? gpus->ops->adopt(gpus, &cached->extent, why) : IR_OK;
     if (status) {
         free(cached);
@@ -224,8 +236,6 @@ void ir_cache_forget_port(struct ir_device *device, unsigned rail, enum ir_role 
     struct ir_cached *cached, *next;
 
     HASH_ITER(hh, device->cache, cached, next)
-        if (cached->range.role == role) {
-            cached->regions[rail] = NULL;
-            cached->rails &= ~IR_BIT(rail);
-        }
+        if (cached->range.role == role)
+            forget_region(device, cached, rail);
 }

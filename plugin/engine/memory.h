@@ -23,7 +23,8 @@ struct ir_cached {
     struct ir_extent extent; /* with a dmabuf of its own, to register it again after a fence */
     size_t users;
     struct ir_region *regions[IR_MAX_RAILS]; /* NULL from a fence until it is renewed */
-    unsigned rails;                          /* those on which it is not */
+    struct ir_window windows[IR_MAX_RAILS];  /* on its first byte; only an epoch without a region */
+    unsigned rails;                          /* those that have a region */
     unsigned failed;                         /* rails on which the last try left it NULL */
 };
 

@@ -94,8 +94,13 @@ static bool must_scout(const struct ir_link *link)
 {
     const struct ir_policy *policy = link->device->policy;
     bool whole = !(link->sets.straight & ~link->sets.trusted);
+    bool may_doze = link->last_pong < link->roused_at &&
+                    link->device->now - link->roused_at < 2 * policy->keeper_doze;
 
-    return ir_link_is_deaf(link, whole ? policy->scout_after : 2 * policy->probe_after);
+    if (!whole)
+        return ir_link_is_deaf(link, 2 * policy->probe_after);
+    return ir_link_is_deaf(link,
+                           policy->scout_after + (may_doze ? policy->keeper_doze * 5 / 4 : 0));
 }
 
 /* Connections pile up in front of a peer that is stopped, so a silent one gets ever fewer. */
@@ -276,8 +281,10 @@ void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes)
 
     link->sets.peer_mute = peer_lanes;
     IR_EACH_BIT(number, news) {
-        const struct ir_lane *lane = ir_lane_named(link, number);
-        if (lane)
-            ir_link_ping(link, IR_BIT(lane->number) & link->sets.answering);
+        struct ir_lane *lane = ir_lane_named(link, number);
+        if (!lane)
+            continue;
+        lane->silence.recent = 0; /* what looked like slowness from here may have been outages */
+        ir_link_ping(link, IR_BIT(lane->number) & link->sets.answering);
     }
 }

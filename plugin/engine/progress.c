@@ -48,7 +48,8 @@ static void on_event(struct ir_device *device, unsigned rail, unsigned port,
                      const struct ir_event *event)
 {
     if (port == IR_OUT) {
-        ir_on_write_ended(device, rail, event->context, error_of(event));
+        if (event->kind != IR_EVENT_LANDED) /* a stray, meant for an earlier port at this address */
+            ir_on_write_ended(device, rail, event->context, error_of(event));
     } else if (port == IR_IN) {
         device->rails[rail].bytes_received += event->length;
         ir_on_landed(device, rail, event->data, event->length);

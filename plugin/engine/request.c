@@ -178,7 +178,7 @@ static void collect(struct ir_request *request, enum ir_role role, int *sizes)
         ir_flush(comm->device);
 }
 
-/* Lets go of the lock. */
+/* Takes over the lock, since a placing must be advanced without it. */
 static IR_STRETCH ir_status test_unfinished(struct ir_request *request, int *sizes,
                                             struct ir_cause *why)
 {

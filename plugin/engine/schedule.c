@@ -4,7 +4,7 @@
 #include "plugin/base/containers.h"
 
 /* A lane that was passed over for long makes up only this much. */
-#define MOST_LAG (4ULL << 20)
+#define MOST_LAG (512ULL << 10)
 #define SLOWNESS_UNIT 16
 #define MOST_SLOWNESS 1e6
 /* Rates change slowly, and comparing them costs more than choosing a lane by them. */

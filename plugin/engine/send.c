@@ -93,13 +93,13 @@ void ir_send_start(struct ir_comm *comm, struct ir_send *send, const struct ir_s
     send->state = IR_SEND_WAITING;
     send->span.data = span->data;
     send->span.size = span->size;
+    send->span.memory = span->memory;
     send->match.tag = span->tag;
     if (small && ir_match_at_once(&comm->sender, span->tag)) {
         comm->device->batching = true;
         copy(comm, send, comm->sender.next_index, true);
         return;
     }
-    send->span.memory = span->memory;
     send->match.small = small;
     match(comm, send);
 }

@@ -17,6 +17,7 @@ _Static_assert(sizeof(struct ir_small_record) == 32, "needs a new IR_WIRE_VERSIO
 _Static_assert(sizeof(struct ir_grant_record) == 256, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_port_record) == 72, "needs a new IR_WIRE_VERSION");
 _Static_assert(sizeof(struct ir_window_record) == 40, "needs a new IR_WIRE_VERSION");
+_Static_assert(IR_RECORD_SMALL == 4 && IR_RECORD_OUT_PORT == 11, "each begins a class of records");
 _Static_assert((int)IR_MAX_PEERS <= IR_MAX_SLOTS, "a trial write names a link in a slot's place");
 
 /* The part of a packet that is not records, or 0 for an unknown type. */
@@ -36,10 +37,13 @@ static size_t fixed_length(unsigned type)
     }
 }
 
+/* A refusal's must stay as it is in every version. */
 static uint64_t packet_checksum(const struct ir_prefix *packet, size_t fixed, uint64_t sum)
 {
-    return ir_wire_sum(sum ^ (uint64_t)packet->version << 8 ^ packet->type, packet + 1,
-                       fixed - sizeof(*packet));
+    sum ^= (uint64_t)packet->version << 8 ^ packet->type;
+    if (fixed == sizeof(struct ir_header))
+        return ir_wire_sum(sum, packet + 1, fixed - sizeof(*packet));
+    return XXH3_64bits_withSeed(packet + 1, fixed - sizeof(*packet), sum);
 }
 
 void ir_wire_seal(struct ir_prefix *packet, uint8_t version, enum ir_packet_type type, uint64_t sum)

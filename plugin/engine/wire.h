@@ -218,7 +218,7 @@ static inline size_t ir_record_span(const struct ir_record *record)
 }
 
 /*
- * Folds words into a checksum, as FNV does bytes. Each step can be undone, so a change to one word
+ * Folds words into a checksum. Each step can be undone, so a change to one word
  * always shows. A hash function would cost more than all else that is done with a record.
  */
 static inline uint64_t ir_wire_sum(uint64_t sum, const void *words, size_t bytes)
@@ -227,6 +227,7 @@ static inline uint64_t ir_wire_sum(uint64_t sum, const void *words, size_t bytes
         uint64_t word;
         memcpy(&word, (const char *)words + i * sizeof(word), sizeof(word));
         sum = (sum ^ word) * 0x9e3779b97f4a7c15;
+        sum = sum << 29 | sum >> 35; /* or no high bit would ever reach a low one */
     }
     return sum;
 }

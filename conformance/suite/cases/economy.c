@@ -76,6 +76,32 @@ static void first_call_after_a_doze_wakes_the_keeper(void)
     way_close(&way);
 }
 
+static size_t crosswise_hellos;
+
+static size_t count_crosswise(void *argument, unsigned from, uint8_t *packet, size_t length)
+{
+    const struct ir_hello *hello = (const struct ir_hello *)packet;
+
+    (void)argument, (void)from;
+    crosswise_hellos += hello->prefix.type == IR_PACKET_HELLO && hello->lane / 2 != hello->lane % 2;
+    return length;
+}
+
+static void dozing_peer_is_not_sought_on_every_lane(void)
+{
+    struct way way = way_open(SENDER, RECEIVER);
+
+    sim_calm_wire(sim_profile()->latency);
+    for (unsigned round = 0; round < 8; round++) {
+        way_move(&way, MIB);
+        rank_pause(LONG_IDLE + 37 * IR_MS * round + (rank_id() == SENDER ? IR_SECOND : 0));
+        sim_set_tap(count_crosswise, NULL);
+    }
+    way_move(&way, MIB);
+    expect(!crosswise_hellos, "%zu hellos went crosswise", crosswise_hellos);
+    way_close(&way);
+}
+
 static unsigned last_lanes[2];
 
 static size_t note_lane(void *argument, unsigned from, uint8_t *packet, size_t length)
@@ -114,6 +140,7 @@ static void both_ways_come_to_share_one_lane(void)
 static const struct test_case cases[] = {
     CASE(idle_link_sends_nothing_and_its_keeper_dozes, 2, SIMULATED | LONG, .rails = 2),
     CASE(first_call_after_a_doze_wakes_the_keeper, 2, SIMULATED | LONG | HOST, .rails = 2),
+    CASE(dozing_peer_is_not_sought_on_every_lane, 2, SIMULATED | LONG | TUNED, .rails = 2),
     CASE(both_ways_come_to_share_one_lane, 2, SIMULATED | UNSTARTED | TUNED, .rails = 2),
 };
 CASE_GROUP(economy, cases);

@@ -3,7 +3,7 @@
 #include "plugin/fabric/ofi/backend.h"
 
 enum {
-    EVENT_POLLS = 64, /* polls of a port for each of its event queue */
+    EVENT_POLLS = 16, /* polls of a port for each of its event queue */
     POLL_BATCH = 16,
     MOST_RETIRED = 4096,
 };
@@ -24,7 +24,7 @@ static void end_post(struct ofi_port *port, struct ofi_peer *peer)
     if (--peer->posted)
         return;
     if (port->shm.guard)
-        TAILQ_REMOVE(&port->shm.busy_peers, peer, shm.in_busy);
+        IR_DELIST(&port->shm.busy_peers, peer, shm.in_busy);
     if (!peer->users)
         ir_ofi_drop_if_unused(port, peer);
 }

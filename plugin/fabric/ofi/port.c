@@ -40,7 +40,7 @@ static ir_status copy_info(struct ofi_port *port, size_t nic, struct ir_cause *w
     if (fabric->provider->shared_memory)
         port->info->domain_attr->mr_mode &= ~FI_MR_VIRT_ADDR;
     /* Only a flush registers memory on a control port, so there the provider needs no locks. */
-    if (port->role == IR_CONTROL && (fabric->provider->sockets || fabric->provider->shared_memory))
+    if (port->role == IR_CONTROL && fabric->provider->threadless)
         port->info->domain_attr->threading = FI_THREAD_DOMAIN;
     port->data_carries_length =
         !fabric->provider->shared_memory && info->domain_attr->cq_data_size >= sizeof(uint64_t);

@@ -12,6 +12,7 @@ enum {
     PEER_RMAS = 64,
     /* Also bounds how long the target's poll can take, which on shm does all the copying. */
     PEER_BYTES = 16 << 20,
+    SHM_INLINE_BYTES = 160, /* that a command of every release has room for */
 };
 
 /*
@@ -159,7 +160,19 @@ IR_STRETCH ir_status ir_ofi_read(struct ir_port *port, const struct ir_rma *rma,
     return start_rma(ofi_port(port), rma, OFI_RMA, post_read, why);
 }
 
-/* The packet goes straight into the peer's queue, so there is nothing to hold or to complete. */
+/* Ends a post on shm. Finishing what the provider still holds needs polls, doorbell or none. */
+static ir_status end_shm_post(struct ofi_port *port, struct ofi_peer *peer, ir_status status)
+{
+    ir_shm_end_post(peer);
+    if (peer->posted)
+        IR_ENLIST(&port->shm.busy_peers, peer, shm.in_busy);
+    return status;
+}
+
+/*
+ * A short packet goes whole into the peer's queue, and leaves nothing to complete. On libfabric 2.5
+ * a longer one holds a place of ours until the peer takes it, so it must count against its share.
+ */
 ir_status ir_ofi_send_shm(struct ir_port *base, struct ir_peer *to, const void *packet,
                           size_t length, struct ir_cause *why)
 {
@@ -169,9 +182,10 @@ ir_status ir_ofi_send_shm(struct ir_port *base, struct ir_peer *to, const void *
 
     if (status)
         return status;
-    ssize_t result = fi_inject(port->ep, packet, length, peer->entry);
-    ir_shm_end_post(peer);
-    return status_of(port, result, why);
+    status = length <= SHM_INLINE_BYTES
+                 ? status_of(port, fi_inject(port->ep, packet, length, peer->entry), why)
+                 : ir_ofi_send(base, to, packet, length, why);
+    return end_shm_post(port, peer, status);
 }
 
 static ir_status start_shm_rma(struct ofi_port *port, const struct ir_rma *rma, ofi_poster *poster,
@@ -180,13 +194,7 @@ static ir_status start_shm_rma(struct ofi_port *port, const struct ir_rma *rma, 
     struct ofi_peer *peer = ofi_peer(rma->peer);
     ir_status status = ir_shm_begin_post(port, peer, why);
 
-    if (status)
-        return status;
-    status = start_rma(port, rma, OFI_RMA, poster, why);
-    ir_shm_end_post(peer);
-    if (!status && peer->posted == 1)
-        TAILQ_INSERT_TAIL(&port->shm.busy_peers, peer, shm.in_busy);
-    return status;
+    return status ? status : end_shm_post(port, peer, start_rma(port, rma, OFI_RMA, poster, why));
 }
 
 ir_status ir_ofi_write_shm(struct ir_port *port, const struct ir_rma *rma, struct ir_cause *why)

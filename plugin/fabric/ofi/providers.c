@@ -29,8 +29,8 @@ static const struct ir_ofi_provider providers[] = {
      .may_emulate = true,
      .numbers_sends = true,
      .queue_depth = 1024},
-    {.name = "tcp", .answers = "net", SOCKETS, .max_packet = 64 << 10},
-    {.name = "net", .answers = "tcp", SOCKETS, .max_packet = 64 << 10},
+    {.name = "tcp", .answers = "net", SOCKETS, .threadless = true, .max_packet = 64 << 10},
+    {.name = "net", .answers = "tcp", SOCKETS, .threadless = true, .max_packet = 64 << 10},
     /* A larger packet would be read by its target, and rxm crashes if a read is cut off. */
     {.name = "tcp;ofi_rxm",
      .answers = "tcp",
@@ -41,6 +41,7 @@ static const struct ir_ofi_provider providers[] = {
     /* A larger packet would be read by its target, later. The depth bounds what a port touches. */
     {.name = "shm",
      .shared_memory = true,
+     .threadless = true,
      .fence_known = true,
      .receives = 32,
      .max_packet = 4096,

@@ -25,6 +25,7 @@ struct ir_ofi_provider {
     bool sockets;        /* NICs are IP interfaces, and a closed port can leave sockets behind */
     bool shared_memory;  /* needs everything in shm.h */
     bool notifies_apart; /* see ir_ofi_write_silently */
+    bool threadless;     /* takes no GPU memory, and never starts a thread on a polled domain */
     bool fence_known;    /* closing a port has been seen to stop late writes */
     bool efa;            /* needs everything in efa.c, and an event queue */
     bool shares_domains; /* closing an endpoint and its registrations is fence enough */

@@ -315,7 +315,7 @@ static bool enter_busy_peers(struct ofi_port *port)
 
     TAILQ_FOREACH(peer, &port->shm.busy_peers, shm.in_busy) {
         bool itself = is_local(port, peer) && name_of(peer).serial == port->shm.name.serial;
-        if (itself || is_lost(peer->shm.guard))
+        if (!peer->rma_bytes || itself || is_lost(peer->shm.guard))
             continue;
         peer->shm.held = enter(peer->shm.guard);
         if (!peer->shm.held) {

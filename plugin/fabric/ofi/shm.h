@@ -69,7 +69,7 @@ struct shm_port {
     struct shm_guard *guard; /* NULL on every other provider */
     struct shm_name name;
     TAILQ_ENTRY(ofi_port) in_retired;
-    TAILQ_HEAD(, ofi_peer) busy_peers; /* with writes or reads posted */
+    TAILQ_HEAD(, ofi_peer) busy_peers; /* with operations posted */
     unsigned rung, answered;           /* the doorbell, as this poll found it and as last emptied */
     unsigned met;                      /* peers in the provider's table */
     unsigned polls;

@@ -38,6 +38,7 @@ static const struct sim_profile profiles[] = {
                  .protocol = "sim-tcp",
                  .ip_interfaces = true,
                  .connections = true,
+                 .dear_packets = true,
                  .max_packet = 64 << 10,
                  .max_write = 1 << 30,
                  .stripe_bytes = 1 << 20,

@@ -14,6 +14,10 @@ jobs:
     uses: ./.github/workflows/lanes.yml
     with:
       lanes: nightly
+  versions:
+    uses: ./.github/workflows/lanes.yml
+    with:
+      lanes: versions
   soak:
     uses: ./.github/workflows/lanes.yml
     with:

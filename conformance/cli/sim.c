@@ -12,6 +12,7 @@
 #include "conformance/cli/cli.h"
 #include "plugin/base/text.h"
 #include "simfabric/machine/machine.h"
+#include "simfabric/shipped/shipped.h"
 
 static const char usage[] =
     "Usage: ironrail sim [OPTION...]\n"
@@ -204,6 +205,11 @@ static bool use_machine(struct options *options)
 
     if (!machine)
         return false;
+    if (!sim_libfabric_takes_gpu_memory()) {
+        cli_error("--machine draws GPU buffers, which need libfabric 1.18 or later; put one on "
+                  "LD_LIBRARY_PATH");
+        return false;
+    }
     options->seeds.overrides.machine_nics = machine->islands * machine->nics;
     options->campaign.machine = machine->name;
     return true;

@@ -33,7 +33,8 @@ static inline bool ir_try_lock(struct ir_lock *lock)
 {
     unsigned ticket = lock->serving;
 
-    return atomic_compare_exchange_strong(&lock->tickets, &ticket, ticket + 1);
+    return lock->tickets == ticket &&
+           atomic_compare_exchange_strong(&lock->tickets, &ticket, ticket + 1);
 }
 
 static inline void ir_lock(struct ir_lock *lock)

@@ -83,6 +83,23 @@ void *ir_channel_reserve(struct ir_link *link, size_t span)
     return (char *)packet + offsetof(struct ir_packet, header) + (packet->length - span);
 }
 
+void ir_channel_gather(struct ir_link *link, uint64_t subject, unsigned more)
+{
+    const struct ir_packet *packet = link->channel.growing;
+
+    if (packet && packet->length == sizeof(packet->header) + sizeof(struct ir_value_record))
+        link->channel.gathering = (struct ir_gathering){
+            more, subject, link->device->now + link->device->policy->gather_wait};
+}
+
+static void gather(struct ir_gathering *gathering, const struct ir_record *record)
+{
+    if (record->subject == gathering->subject && record->type == IR_RECORD_FILLED)
+        gathering->left--;
+    else if (record->subject != gathering->subject || record->type != IR_RECORD_GRANT)
+        gathering->left = 0;
+}
+
 uint64_t ir_channel_commit(struct ir_link *link, const struct ir_record *record)
 {
     struct ir_packet *packet = link->channel.growing;
@@ -91,6 +108,8 @@ uint64_t ir_channel_commit(struct ir_link *link, const struct ir_record *record)
                       ? ir_wire_sum_grant(packet->sum, (const struct ir_grant_record *)record)
                       : ir_wire_sum_record(packet->sum, record);
     packet->precious |= record->type == IR_RECORD_SMALL || record->type == IR_RECORD_FILLED;
+    if (link->channel.gathering.left)
+        gather(&link->channel.gathering, record);
     return packet->header.sequence;
 }
 
@@ -148,6 +167,15 @@ void ir_channel_say_farewell(struct ir_link *link)
         post_bare(link, lane, IR_PACKET_FAREWELL);
 }
 
+static bool is_gathering(struct ir_link *link)
+{
+    struct ir_gathering *gathering = &link->channel.gathering;
+
+    if (link->device->now >= gathering->until)
+        gathering->left = 0;
+    return gathering->left;
+}
+
 bool ir_channel_flush(struct ir_link *link)
 {
     struct ir_channel *channel = &link->channel;
@@ -155,6 +183,8 @@ bool ir_channel_flush(struct ir_link *link)
 
     while ((packet = channel->unposted) &&
            packet->header.sequence - channel->acknowledged < IR_WINDOW) {
+        if (channel->gathering.left && packet == channel->growing && is_gathering(link))
+            return false;
         if (!packet->posted_at) {
             if (post(link, &link->lanes[channel->lane], &packet->header, IR_PACKET_RECORDS,
                      packet->length, packet->sum))

@@ -23,10 +23,17 @@ struct ir_packet {
 };
 TAILQ_HEAD(ir_packets, ir_packet);
 
+/* The growing packet waits for more acknowledgements of one comm. Any other record ends that. */
+struct ir_gathering {
+    unsigned left; /* 0 unless it is waiting */
+    uint64_t subject, until;
+};
+
 struct ir_channel {
     struct ir_packets outgoing; /* until acknowledged */
     struct ir_packet *unposted; /* none before it needs posting */
     struct ir_packet *growing;  /* the last, unless it has been posted */
+    struct ir_gathering gathering;
     uint64_t next_sequence;
     uint64_t next_new;     /* the first that was never posted */
     uint64_t acknowledged; /* the first that is not */
@@ -200,7 +207,9 @@ uint64_t ir_channel_commit(struct ir_link *link, const struct ir_record *record)
 void ir_channel_put(struct ir_link *link, const struct ir_record *record);
 void ir_channel_put_value(struct ir_link *link, enum ir_record_type type, uint64_t subject,
                           uint64_t value);
-/* Returns false if the provider refused something. */
+/* For an acknowledgement that is alone in its packet: it may wait for that many more. */
+void ir_channel_gather(struct ir_link *link, uint64_t subject, unsigned more);
+/* Returns false if the provider refused something, or a packet is waiting. */
 bool ir_channel_flush(struct ir_link *link);
 void ir_channel_say_farewell(struct ir_link *link);
 void ir_channel_on_receipt(struct ir_link *link, const struct ir_receipt *receipt);

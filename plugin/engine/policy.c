@@ -17,6 +17,8 @@ struct ir_policy ir_default_policy(void)
         .clock_step = 100 * IR_MS,
         .retry_period = IR_MS,
         .ack_delay = IR_MS,
+        .gather_wait = 200 * IR_US,
+        .gather_reserve = 4,
         .probe_after = 4 * IR_MS,
         .probe_gap = IR_MS,
         .probe_period = IR_SECOND,

@@ -11,21 +11,23 @@
 
 /* Times are in nanoseconds. */
 struct ir_policy {
-    uint64_t peer_timeout;  /* or IR_NEVER */
-    size_t small_bytes;     /* larger messages are written, not copied */
-    size_t stripe_bytes;    /* overrides the provider's stripe size, unless 0 */
-    unsigned small_streak;  /* small messages in a row, after which grants are turned off */
-    unsigned write_credits; /* unacknowledged stripes on a link */
-    uint64_t sweep_period;  /* between polls of quiet ports */
-    uint64_t warm_period;   /* how long traffic keeps a control port from counting as quiet */
-    uint64_t tick_period;   /* between looks at the timers */
-    uint64_t clock_step;    /* a longer gap between looks at the clock is a suspension */
-    uint64_t retry_period;  /* the longest wait before posting again after IR_AGAIN */
-    uint64_t ack_delay;     /* how long an acknowledgement waits for a ride */
-    uint64_t probe_after;   /* how late progress is when the first probe goes */
-    uint64_t probe_gap;     /* the shortest time between probes */
-    uint64_t probe_period;  /* the longest */
-    uint64_t mute_after;    /* how long a lane may be silent while another answers */
+    uint64_t peer_timeout;   /* or IR_NEVER */
+    size_t small_bytes;      /* larger messages are written, not copied */
+    size_t stripe_bytes;     /* overrides the provider's stripe size, unless 0 */
+    unsigned small_streak;   /* small messages in a row, after which grants are turned off */
+    unsigned write_credits;  /* unacknowledged stripes on a link */
+    uint64_t sweep_period;   /* between polls of quiet ports */
+    uint64_t warm_period;    /* how long traffic keeps a control port from counting as quiet */
+    uint64_t tick_period;    /* between looks at the timers */
+    uint64_t clock_step;     /* a longer gap between looks at the clock is a suspension */
+    uint64_t retry_period;   /* the longest wait before posting again after IR_AGAIN */
+    uint64_t ack_delay;      /* how long an acknowledgement waits for a ride */
+    uint64_t gather_wait;    /* how long one of a write waits for the next few ... */
+    unsigned gather_reserve; /* ... while the sender has more grants left than this */
+    uint64_t probe_after;    /* how late progress is when the first probe goes */
+    uint64_t probe_gap;      /* the shortest time between probes */
+    uint64_t probe_period;   /* the longest */
+    uint64_t mute_after;     /* how long a lane may be silent while another answers */
     uint64_t stall_after; /* how long its writes may stall or fail while another could take them */
     uint64_t patience;    /* the same when none could, or it is congested; also a trial's time */
     uint64_t longest_watch; /* that the first two of those grow to */

@@ -207,6 +207,16 @@ void ir_receive_on_record(struct ir_comm *comm, const struct ir_record *record)
     }
 }
 
+/* Where a packet is dear, acknowledgements share one for as long as the sender has grants left. */
+static void gather_acknowledgements(struct ir_comm *comm, const struct ir_buffer *filled)
+{
+    uint64_t later = comm->receiver.next_index - filled->match.index - 1;
+    unsigned reserve = comm->device->policy->gather_reserve;
+
+    if (later > reserve)
+        ir_channel_gather(comm->link, comm->peer_id, (unsigned)ir_min(later - reserve, reserve));
+}
+
 void ir_on_inbound_filled(struct ir_inbound *inbound)
 {
     struct ir_buffer *buffer = IR_CONTAINER(inbound, struct ir_buffer, inbound);
@@ -219,6 +229,8 @@ void ir_on_inbound_filled(struct ir_inbound *inbound)
         ir_copy_lines(buffer->span.data, inbound->data, inbound->bytes);
     finish(buffer);
     ir_channel_put_value(comm->link, IR_RECORD_FILLED, comm->peer_id, buffer->match.index);
+    if (comm->device->fabric->caps.dear_packets)
+        gather_acknowledgements(comm, buffer);
 }
 
 void ir_on_inbound_fenced(struct ir_inbound *inbound)

@@ -174,8 +174,10 @@ static void collect(struct ir_request *request, enum ir_role role, int *sizes)
         report_sizes(request, role, sizes);
     ir_request_free(request, role);
     /* NCCL may now stop calling, and the sender is waiting for its acknowledgement. */
-    if (role == IR_IN && !comm->request_count)
+    if (role == IR_IN && !comm->request_count && comm->link) {
+        comm->link->channel.gathering.left = 0;
         ir_flush(comm->device);
+    }
 }
 
 /* Takes over the lock, since a placing must be advanced without it. */
@@ -204,7 +206,9 @@ static ir_status test(struct ir_request *request, enum ir_role role, int *sizes,
 {
     struct ir_device *device = request->comm->device;
 
-    ir_lock(&device->lock);
+    /* Whoever has the lock is doing the device's work, and queueing for it would only slow both. */
+    if (!ir_try_lock(&device->lock))
+        return IR_AGAIN;
     if (!is_done(request, role))
         return test_unfinished(request, sizes, why);
     collect(request, role, sizes);

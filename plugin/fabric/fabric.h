@@ -79,6 +79,7 @@ struct ir_fabric_caps {
     char protocol[IR_NAME_MAX]; /* two processes can talk only if this is equal */
     bool ip_interfaces;         /* NICs are what NCCL_SOCKET_IFNAME names */
     bool connections;           /* a mended path may stay stuck, until one of its ports is new */
+    bool dear_packets;          /* sending one takes as long as copying a large message does */
     bool gpu_memory;            /* it may register a GPU's, which only a try can confirm */
     bool whole_lines;           /* each aligned 128 bytes of a write appear together */
     bool aws_nics;              /* its NICs are those that the instance table describes */

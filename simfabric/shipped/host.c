@@ -154,6 +154,11 @@ ir_status sim_use_shipped(const char *library, const char *providers, const char
     return IR_OK;
 }
 
+bool sim_libfabric_takes_gpu_memory(void)
+{
+    return efa_core.version >= FI_VERSION(1, 18);
+}
+
 bool sim_nics_keep_lines_whole(void)
 {
     const struct efa_device *devices;

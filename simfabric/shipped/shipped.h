@@ -19,6 +19,8 @@
 ir_status sim_use_shipped(const char *library, const char *providers, const char *cuda,
                           const struct sim_machine *machine, struct ir_cause *why);
 
+/* Before 1.18 libfabric cannot be kept from calling CUDA, so the plugin gives it no GPU memory. */
+bool sim_libfabric_takes_gpu_memory(void);
 /* Of that machine. */
 bool sim_nics_keep_lines_whole(void);
 

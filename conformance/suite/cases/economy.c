@@ -137,10 +137,26 @@ static void both_ways_come_to_share_one_lane(void)
     }
 }
 
+static void acknowledgements_share_packets_where_those_are_dear(void)
+{
+    const unsigned messages = 200;
+    uint64_t packets = sim_census(RECEIVER).packets;
+
+    sim_calm_wire(sim_profile()->latency);
+    sim_profile()->caps.dear_packets = true;
+    sim_profile()->mbps = 25000;
+    rank_start();
+    connect_and_carry(&(struct plan){SIZES(128 * KIB), .receives = messages});
+    packets = sim_census(RECEIVER).packets - packets;
+    expect(packets <= messages / 2, "%u messages took %zu packets", messages, (size_t)packets);
+}
+
 static const struct test_case cases[] = {
     CASE(idle_link_sends_nothing_and_its_keeper_dozes, 2, SIMULATED | LONG, .rails = 2),
     CASE(first_call_after_a_doze_wakes_the_keeper, 2, SIMULATED | LONG | HOST, .rails = 2),
     CASE(dozing_peer_is_not_sought_on_every_lane, 2, SIMULATED | LONG | TUNED, .rails = 2),
+    CASE(acknowledgements_share_packets_where_those_are_dear, 2,
+         SIMULATED | UNSTARTED | TUNED | HOST, .rails = 1),
     CASE(both_ways_come_to_share_one_lane, 2, SIMULATED | UNSTARTED | TUNED, .rails = 2),
 };
 CASE_GROUP(economy, cases);

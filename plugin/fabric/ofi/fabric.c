@@ -117,6 +117,7 @@ static void describe_provider(struct ofi_fabric *fabric)
     *caps = (struct ir_fabric_caps){
         .ip_interfaces = provider->sockets,
         .connections = provider->sockets || provider->numbers_sends,
+        .dear_packets = provider->sockets,
         .aws_nics = provider->efa,
         .no_gpu_memory = "only EFA reaches it, and NCCL stages through the host elsewhere",
         .max_packet = ir_min(provider->max_packet, largest),

@@ -19,7 +19,7 @@ add_subdirectory(job)
 add_subdirectory(netns)
 add_subdirectory(unit)
 
-add_library(ironrail-command STATIC cli/gpudirect.c cli/info.c cli/tree.c)
+add_library(ironrail-command STATIC cli/gpudirect.c cli/info.c cli/processes.c cli/top.c cli/tree.c)
 target_link_libraries(ironrail-command PUBLIC ironrail-discover ironrail-suite ironrail-bench
                       ironrail-campaign ironrail-ofi)
 add_library(ironrail-main OBJECT cli/main.c cli/version.c)

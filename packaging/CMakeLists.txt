@@ -24,6 +24,7 @@ else()
 endif()
 install(FILES completion.bash RENAME ironrail
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/ironrail)
 install(FILES ../README.md ../LICENSE copyright TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 

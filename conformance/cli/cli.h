@@ -21,6 +21,7 @@ int cli_info(int argc, char **argv);
 int cli_check(int argc, char **argv);
 int cli_bench(int argc, char **argv);
 int cli_sim(int argc, char **argv);
+int cli_top(int argc, char **argv);
 
 /* A file built beside this program, or installed among its libraries. Valid until the next call. */
 const char *cli_sibling(const char *name);

@@ -15,6 +15,7 @@ static const struct command {
     {"check", cli_check, "run the conformance suite on this plugin or another"},
     {"bench", cli_bench, "measure latency, bandwidth and all-reduce through a plugin"},
     {"sim", cli_sim, "run fault campaigns on the simulator, or replay one run"},
+    {"top", cli_top, "watch a running job's rails, and see whom a stuck rank is waiting for"},
 };
 #define COMMANDS (sizeof(commands) / sizeof(commands[0]))
 

@@ -5,7 +5,7 @@
 
 #include "conformance/guest/run.h"
 
-static const char *const subcommands[] = {"info", "check", "bench", "sim"};
+static const char *const subcommands[] = {"info", "check", "bench", "sim", "top"};
 
 START_TEST(help_is_printed_on_standard_output)
 {
@@ -66,6 +66,11 @@ static const struct mistake {
     {"ironrail", CLI_USAGE, "Usage"},
     {"ironrail nonesuch", CLI_USAGE, "nonesuch"},
     {"ironrail info --nonesuch", CLI_USAGE, "nonesuch"},
+    {"ironrail top --nonesuch", CLI_USAGE, "nonesuch"},
+    {"ironrail top /tmp", CLI_USAGE, "--dir"},
+    {"ironrail top", CLI_FAILED, "IRONRAIL_METRICS_DIR=DIR"},
+    {"ironrail top --dir /nonesuch", CLI_FAILED, "/nonesuch: No such file"},
+    {"IRONRAIL_METRICS_DIR=/ ironrail top --once", CLI_FAILED, "no process is writing"},
     {"ironrail check --nonesuch", CLI_USAGE, "nonesuch"},
     {"ironrail check --plugin", CLI_USAGE, "--plugin"},
     {"ironrail bench --nonesuch", CLI_USAGE, "nonesuch"},

@@ -6,6 +6,7 @@
 #include "plugin/abi/calls.h"
 #include "plugin/abi/process.h"
 #include "plugin/base/environment.h"
+#include "plugin/fabric/ofi/backend.h"
 #include "plugin/fabric/ofi/ofi.h"
 #include "plugin/platform/cuda.h"
 
@@ -56,6 +57,9 @@ const struct ir_machine *ir_host_machine(const struct ir_log *log)
 
 __attribute__((constructor)) static void after_load(void)
 {
+    static const struct ir_threads threads = {ir_ofi_start_thread, ir_ofi_join_thread};
+
+    process.threads = &threads;
     ir_nccl_answer_to(getenv("NCCL_NET"));
 }
 

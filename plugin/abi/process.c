@@ -146,6 +146,7 @@ static ir_status start_engine(struct ir_process *process, struct ir_cause *why)
     process->model = settings.model;
     process->max_message = ir_engine_max_message(process->engine);
     announce(process);
+    ir_process_start_monitor(process, settings.text[IR_SET_METRICS_DIR]);
     return IR_OK;
 }
 
@@ -155,6 +156,7 @@ static void forget_engine(struct ir_process *process)
     process->fabric = NULL;
     process->gpus = NULL;
     process->engine = NULL;
+    process->monitor = NULL;
     process->topology_file.offered = false;
     memset(process->devices, 0, sizeof(process->devices));
 }
@@ -162,6 +164,7 @@ static void forget_engine(struct ir_process *process)
 static void stop_engine(struct ir_process *process)
 {
     ir_topology_file_withdraw(&process->topology_file);
+    ir_process_stop_monitor(process, false);
     ir_engine_close(process->engine);
     process->fabric->ops->close(process->fabric);
     ir_process_close_gpus(process);
@@ -333,6 +336,7 @@ void ir_process_quiesce(struct ir_process *process)
         return;
     if (process->engine)
         ir_engine_quiesce(process->engine);
+    ir_process_stop_monitor(process, true);
     pthread_mutex_unlock(&process->lock);
 }
 

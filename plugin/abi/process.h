@@ -22,12 +22,18 @@ struct ir_context {
     struct ir_context *next;
 };
 
+struct ir_threads {
+    int (*start)(pthread_t *thread, void *(*run)(void *), void *argument); /* gives an errno */
+    bool (*join)(pthread_t thread, uint64_t deadline);
+};
+
 /* All zero is the state before the first init. */
 struct ir_process {
     pthread_mutex_t lock;
     struct ir_log log;
     _Atomic(nccl_logger) logger;
     struct ir_identity identity;
+    const struct ir_threads *threads; /* NULL in the simulated build, which writes no metrics */
 
     struct ir_context *contexts;
     struct ir_context
@@ -37,6 +43,7 @@ struct ir_process {
     struct ir_engine *engine;
     struct ir_device *devices[IR_MAX_DEVICES]; /* opened at first use */
     struct ir_topology_file topology_file;
+    struct ir_monitor *monitor; /* or NULL */
 
     /* These outlive the engine: NCCL may keep device numbers and names across a finalize. */
     struct ir_plan plan;
@@ -70,6 +77,10 @@ void ir_process_miss_tuner(struct ir_process *process);
 /* gpu.c. The first needs the fabric and the plan, and finds out which pointer kinds work. */
 void ir_process_open_gpus(struct ir_process *process);
 void ir_process_close_gpus(struct ir_process *process);
+
+/* monitor.c. The first does nothing for an empty name, and only warns of a failure. */
+void ir_process_start_monitor(struct ir_process *process, const char *directory);
+void ir_process_stop_monitor(struct ir_process *process, bool exiting);
 
 /* The library is being unloaded, so no call is running and none will come. */
 void ir_process_unload(struct ir_process *process);

@@ -17,6 +17,7 @@ enum ir_setting_id {
     IR_SET_FAULTS,
     IR_SET_TUNER,
     IR_SET_LATENCY,
+    IR_SET_METRICS_DIR,
     IR_SET_FI_PROVIDER,
     IR_SET_SOCKET_IFNAME,
     IR_SETTINGS,

@@ -218,6 +218,8 @@ static bool unpost(struct ir_link *link, uint64_t posted_before)
         if (place >= IR_WINDOW)
             break;
         if (packet->posted_at < posted_before && !(channel->peer_holds & IR_BIT(place))) {
+            if (packet->posted_at)
+                ir_count(link, packet->header.lane, IR_RESENDS);
             packet->posted_at = 0;
             stuck = true;
         }
@@ -262,6 +264,7 @@ static IR_STRETCH void act_on(struct ir_link *link, const struct ir_header *head
 {
     const char *end = (const char *)header + length;
 
+    link->counts[IR_RECEIVED_BYTES] += length;
     link->channel.receipt.next++;
     link->channel.receipt.held >>= 1;
     for (const char *at = (const char *)(header + 1); at < end && !link->failure;) {

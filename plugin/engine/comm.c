@@ -81,6 +81,7 @@ static void detach(struct ir_comm *comm, ir_status status, const struct ir_cause
 {
     struct ir_link *link = comm->link;
 
+    ir_count_messages(comm, link->counts);
     if (comm->role == IR_OUT)
         ir_sends_stop(comm);
     else

@@ -16,6 +16,12 @@ struct ir_listener {
     struct ir_cause cause;
 };
 
+/* What the snapshots have found a comm doing. */
+struct ir_seen {
+    uint64_t since, messages;
+    enum ir_wait wait;
+};
+
 struct ir_comm {
     const void *owner; /* NULL while its listener has it */
     struct ir_device *device;
@@ -51,6 +57,9 @@ struct ir_comm {
 
     ir_status failure;
     struct ir_cause cause;
+
+    uint64_t grants_used;
+    struct ir_seen seen;
 };
 
 struct ir_request {
@@ -149,6 +158,9 @@ ir_status ir_stage_for(struct ir_comm *comm, const struct ir_span *span, struct 
 /* loopback.c. Both are called with no lock. The second drops the comm's placings. */
 IR_RARE void ir_loopback_advance(struct ir_comm *comm);
 void ir_loopback_close(struct ir_comm *comm);
+
+/* snapshot.c: adds its messages so far to a link's counts. */
+void ir_count_messages(const struct ir_comm *comm, uint64_t *counts);
 
 /* request.c */
 void ir_request_free(struct ir_request *request, enum ir_role role);

@@ -13,6 +13,7 @@
 #include "plugin/base/ids.h"
 #include "plugin/base/lock.h"
 #include "plugin/base/pool.h"
+#include "plugin/engine/snapshot.h"
 #include "plugin/engine/wire.h"
 
 struct ir_engine {
@@ -53,6 +54,7 @@ struct ir_rail {
     uint64_t quota;         /* of warnings */
     uint64_t landed;        /* stripes, ever */
     uint64_t bytes_sent, bytes_received;
+    uint64_t counts[IR_COUNTERS]; /* but for what the last two lines count */
 };
 
 enum ir_pool_kind {

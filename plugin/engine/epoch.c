@@ -102,6 +102,7 @@ void ir_lane_ask_fence(struct ir_link *link, const struct ir_lane *lane, uint64_
         return;
     far->fence_asked = epoch;
     ir_channel_put_value(link, IR_RECORD_FENCE, lane->remote, epoch);
+    ir_count(link, lane->number, IR_FENCES);
 }
 
 /* If that epoch is closed already, the answer is on its way: one close serves every request. */

@@ -79,6 +79,7 @@ void ir_link_tick(struct ir_link *link)
     bool busy = ir_probes_tick(link, waiting, unanswered);
     busy |= ir_trials_tick(link);
     ir_report_arrears(link);
+    ir_count_stall(link, ir_max(unanswered, stalled));
     if (channel->receipt_due && channel->receipt_due <= now)
         ir_link_dirty(link);
 

@@ -128,7 +128,10 @@ ir_status ir_lane_send(struct ir_link *link, struct ir_lane *lane, enum ir_route
                     may_refuse_for_long(link, lane, kind) ? device->policy->search_after
                                                           : device->policy->retry_period);
     ir_warm_rail(device, lane->local);
-    if (!status)
-        rail->bytes_sent += length;
-    return status;
+    if (status)
+        return status;
+    rail->bytes_sent += length;
+    rail->counts[IR_SENT_MESSAGES]++;
+    link->counts[IR_SENT_BYTES] += length;
+    return IR_OK;
 }

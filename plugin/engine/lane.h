@@ -64,6 +64,7 @@ struct ir_report {
     uint64_t changed_at, stall;
     uint64_t due; /* before then it may yet prove a wrong guess, which is no news */
     bool flapping, told, doubted;
+    bool counted;    /* as a failover, since it went down */
     bool connecting; /* it went down before its first answer by the port that it was using */
     unsigned untold; /* failures that drew no warning */
     uint64_t quota;

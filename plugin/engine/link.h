@@ -117,6 +117,9 @@ struct ir_link {
     struct ir_cause cause; /* of the failure; until then, the provider's last complaint */
     const struct ir_lane *complainant;
 
+    uint64_t counts[IR_COUNTERS]; /* its messages are only those of comms that have left it */
+    uint64_t stall_counted;       /* of the present stall */
+
     unsigned lane_count;
     uint64_t lanes_to_first; /* of the peer's rails */
     struct ir_lane lanes[];  /* followed by the schedule's loads */
@@ -212,6 +215,12 @@ void ir_on_header(struct ir_device *device, const struct ir_header *header, size
 /* health.c */
 void ir_link_tick(struct ir_link *link);
 void ir_link_heard(struct ir_link *link, uint64_t when);
+
+/* snapshot.c. The first two count for the link and for the lane's rail. */
+IR_RARE void ir_count(struct ir_link *link, unsigned lane, enum ir_figure counter);
+void ir_count_failover(struct ir_link *link, struct ir_lane *lane);
+/* `age` is how long something has been owed with no progress. */
+void ir_count_stall(struct ir_link *link, uint64_t age);
 
 /* What the link's users provide. */
 void ir_on_record(struct ir_link *link, const struct ir_record *record);

@@ -54,6 +54,7 @@ static void on_event(struct ir_device *device, unsigned rail, unsigned port,
         ir_on_landed(device, rail, event->data, event->length);
     } else if (event->kind == IR_EVENT_PACKET) {
         device->rails[rail].bytes_received += event->length;
+        device->rails[rail].counts[IR_RECEIVED_MESSAGES]++;
         on_packet(device, rail, event->bytes, event->length);
     } else if (event->kind != IR_EVENT_LANDED) {
         ir_on_read_ended(device, rail, event->context, error_of(event));

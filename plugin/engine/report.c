@@ -79,6 +79,7 @@ static void tell_down(struct ir_link *link, struct ir_lane *lane)
     struct ir_report *report = &lane->report;
     char more[sizeof(link->cause.text) + 100] = "";
 
+    ir_count_failover(link, lane);
     if (!report->reason || report->told || link->device->now < report->due ||
         !spend_on_lane(link->device, lane))
         return;
@@ -112,6 +113,7 @@ void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reas
     report->changed_at = now;
     report->stall =
         ir_max(ir_max(link->stall.age, age(link->unanswered_since, now)), age(lane->asked_at, now));
+    link->device->rails[lane->local].counts[IR_STALL_TIME] += report->stall;
     tell_down(link, lane);
 }
 
@@ -134,7 +136,7 @@ void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason
     else
         ir_info(log, "pairing %s, since their own lanes are down", name_lane(link, lane).text);
     report->reason = NULL;
-    report->told = false;
+    report->told = report->counted = false;
     report->changed_at = now;
 }
 

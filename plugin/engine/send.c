@@ -52,6 +52,7 @@ static void use_grant(struct ir_send *send, struct ir_grant *grant)
     uint64_t index = grant->match.index;
     uint64_t room = grant->room;
 
+    comm->grants_used++;
     if (send->span.size <= room && !send->match.small) {
         send->grant = grant;
         send->state = IR_SEND_WRITING;

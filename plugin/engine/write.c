@@ -53,6 +53,8 @@ struct ir_write *ir_write_post(struct ir_link *link, struct ir_lane *lane, struc
     *write = (struct ir_write){.epoch = lane->peer_in, .posting.time = device->now};
     TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
     rail->bytes_sent += rma->length;
+    rail->counts[IR_SENT_MESSAGES]++;
+    link->counts[IR_SENT_BYTES] += rma->length;
     return write;
 }
 

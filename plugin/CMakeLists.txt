@@ -63,4 +63,5 @@ target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover 
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})
 
+include(tracers.cmake)
 include(install.cmake)

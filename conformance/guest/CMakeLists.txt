@@ -11,6 +11,17 @@ target_link_libraries(ironrail-guest-tests PRIVATE ironrail-guest)
 add_executable(ironrail-gpudirect-tests gpudirect_test.c)
 target_link_libraries(ironrail-gpudirect-tests PRIVATE ironrail-guest)
 
+add_executable(ironrail-monitor-tests monitor_test.c ../cli/processes.c
+               ${PROJECT_SOURCE_DIR}/plugin/abi/metrics.c)
+target_link_libraries(ironrail-monitor-tests PRIVATE ironrail-guest)
+
+add_executable(ironrail-trace-tests trace_test.c elf_file.c)
+target_link_libraries(ironrail-trace-tests PRIVATE ironrail-guest)
+if(IRONRAIL_NVTX_INCLUDE_DIR)
+  add_library(ironrail-nvtx-tool MODULE nvtx_tool.c)
+  target_include_directories(ironrail-nvtx-tool SYSTEM PRIVATE ${IRONRAIL_NVTX_INCLUDE_DIR})
+endif()
+
 # The library as it is built where CUDA's headers are missing.
 add_library(nccl-net-no-cuda MODULE ${PROJECT_SOURCE_DIR}/plugin/abi/host.c
             ${PROJECT_SOURCE_DIR}/plugin/platform/cuda_absent.c $<TARGET_OBJECTS:ironrail-core>)

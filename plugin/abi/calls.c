@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "plugin/abi/process.h"
+#include "plugin/abi/tracers.h"
 #include "plugin/base/text.h"
 
 _Static_assert((int)IR_HANDLE_BYTES == NCCL_HANDLE_BYTES, "the handle fills NCCL's");
@@ -30,11 +31,12 @@ static nccl_result report(const char *call, ir_status status, const struct ir_ca
     return status <= IR_AGAIN ? NCCL_SUCCESS : report_failure(call, status, why);
 }
 
-nccl_result ir_nccl_init(int version, void **context, nccl_logger logger)
+nccl_result ir_nccl_init(int version, void **context, nccl_logger logger, nccl_profiler profiler)
 {
     struct ir_context *made = NULL;
     struct ir_cause why;
 
+    IR_TRACE(ir_tracers_init(profiler));
     ir_status status =
         ir_process_init(ir_host_process(), version, logger, context ? &made : NULL, &why);
     if (context)
@@ -246,10 +248,10 @@ IR_STRETCH nccl_result ir_nccl_isend(void *comm, void *data, size_t size, int ta
     struct ir_request *made = NULL;
     struct ir_cause why;
 
-    (void)phandle;
     ir_status status =
         comm ? ir_send(comm, &span, &made, &why) : ir_fail(&why, IR_INVALID, "the comm is NULL");
     *request = made;
+    IR_TRACE(ir_tracers_profile(made, &phandle, 1));
     return report("isend", status, &why);
 }
 
@@ -264,7 +266,8 @@ static ir_status check_group(const void *comm, int count, struct ir_cause *why)
 }
 
 static IR_STRETCH nccl_result receive_group(void *comm, int count, void **data, const size_t *sizes,
-                                            const int *tags, void **memories, void **request)
+                                            const int *tags, void **memories, void **phandles,
+                                            void **request)
 {
     struct ir_span spans[IR_MAX_GROUP];
     struct ir_request *made = NULL;
@@ -276,6 +279,7 @@ static IR_STRETCH nccl_result receive_group(void *comm, int count, void **data, 
     if (!status)
         status = ir_receive(comm, spans, (unsigned)count, &made, &why);
     *request = made;
+    IR_TRACE(ir_tracers_profile(made, phandles, count));
     return report("irecv", status, &why);
 }
 
@@ -283,9 +287,8 @@ static IR_STRETCH nccl_result receive_group(void *comm, int count, void **data, 
 IR_STRETCH nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t *sizes, int *tags,
                                      void **memories, void **phandles, void **request)
 {
-    (void)phandles;
     if (count != 1 || !comm)
-        return receive_group(comm, count, data, sizes, tags, memories, request);
+        return receive_group(comm, count, data, sizes, tags, memories, phandles, request);
 
     bool polled = (uintptr_t)*request == NCCL_OPTIONAL_COMPLETION;
     struct ir_span span = {*data, *sizes, *memories, (uint32_t)*tags, polled};
@@ -296,6 +299,7 @@ IR_STRETCH nccl_result ir_nccl_irecv(void *comm, int count, void **data, size_t 
         ir_process_miss_tuner(ir_host_process());
     ir_status status = ir_receive(comm, &span, 1, &made, &why);
     *request = made;
+    IR_TRACE(ir_tracers_profile(made, phandles, 1));
     return report("irecv", status, &why);
 }
 

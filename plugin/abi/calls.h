@@ -11,7 +11,7 @@ extern char ir_nccl_name[];
 void ir_nccl_answer_to(const char *wanted);
 
 /* A NULL `context` stands for the implicit one of net v10 and older. */
-nccl_result ir_nccl_init(int version, void **context, nccl_logger logger);
+nccl_result ir_nccl_init(int version, void **context, nccl_logger logger, nccl_profiler profiler);
 nccl_close_v6 ir_nccl_finalize;
 nccl_set_attr_v11 ir_nccl_set_attr;
 

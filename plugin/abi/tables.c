@@ -20,25 +20,24 @@ void ir_nccl_answer_to(const char *wanted)
 
 static nccl_result init_v6(nccl_logger logger)
 {
-    return ir_nccl_init(6, NULL, logger);
+    return ir_nccl_init(6, NULL, logger, NULL);
 }
 
 static nccl_result init_v9(nccl_logger logger)
 {
-    return ir_nccl_init(9, NULL, logger);
+    return ir_nccl_init(9, NULL, logger, NULL);
 }
 
 static nccl_result init_v10(nccl_logger logger, nccl_profiler profiler)
 {
-    (void)profiler;
-    return ir_nccl_init(10, NULL, logger);
+    return ir_nccl_init(10, NULL, logger, profiler);
 }
 
 static nccl_result init_v11(void **context, uint64_t comm_id, struct nccl_config *config,
                             nccl_logger logger, nccl_profiler profiler)
 {
-    (void)comm_id, (void)config, (void)profiler;
-    return ir_nccl_init(11, context, logger);
+    (void)comm_id, (void)config;
+    return ir_nccl_init(11, context, logger, profiler);
 }
 
 #define FIELDS_SINCE_V6(p)                                                                         \

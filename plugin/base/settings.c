@@ -86,9 +86,9 @@ const struct ir_setting ir_setting_table[IR_SETTINGS] = {
                         "microseconds, from 0 to 1000000, such as 35 or 7.5",
                         "The latency given to NCCL and to the model; the same on every rank",
                         parse_latency},
-    [IR_SET_METRICS_DIR] = {"IRONRAIL_METRICS_DIR", "no metrics", "a directory",
-                            "Where each process keeps its counters, for ironrail top and Prometheus",
-                            NULL},
+    [IR_SET_METRICS_DIR] =
+        {"IRONRAIL_METRICS_DIR", "no metrics", "a directory",
+         "Where each process keeps its counters, for ironrail top and Prometheus", NULL},
     [IR_SET_FI_PROVIDER] = {"FI_PROVIDER", "every provider", "libfabric's provider list",
                             "Limits the providers to choose from", NULL},
     [IR_SET_SOCKET_IFNAME] = {"NCCL_SOCKET_IFNAME", "no limit", NIC_LIST,

@@ -48,6 +48,7 @@ void ir_comm_connected(struct ir_comm *comm, uint64_t peer_id)
         ir_send_matcher_init(&comm->sender, ours, theirs);
     else
         ir_receive_matcher_init(&comm->receiver, theirs, ours);
+    IR_TRACE(ir_trace_connect(comm));
 }
 
 static void put_close(struct ir_link *link, uint64_t peer_id, enum ir_close_reason reason,

@@ -66,6 +66,7 @@ struct ir_request {
     TAILQ_ENTRY(ir_request) in_comm;
     struct ir_comm *comm;
     enum ir_role role; /* its comm's, or IR_CONTROL for a flush, which reads through those ports */
+    struct ir_trace_span trace[IR_TRACING];
 };
 
 struct ir_flush {

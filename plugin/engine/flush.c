@@ -46,12 +46,15 @@ ir_status ir_flush_receives(struct ir_comm *comm, const struct ir_span *spans, u
     ir_status status = gather(comm, spans, count, &unflushed, why);
     if (!status && ir_unflushed_rails(&unflushed))
         status = start(comm, &unflushed, request, why);
+    if (IR_TRACING && *request)
+        IR_TRACE(ir_trace_begin(*request, IR_TRACE_flush, spans, count));
     ir_unlock(&comm->device->lock);
     return status;
 }
 
 void ir_flush_free(struct ir_request *request)
 {
+    IR_TRACE(ir_trace_end(request));
     TAILQ_REMOVE(&request->comm->flushes, request, in_comm);
     ir_pool_give(&request->comm->device->pools[IR_POOL_FLUSHES], request);
 }
@@ -100,6 +103,7 @@ IR_STRETCH ir_status ir_flush_test(struct ir_request *request, struct ir_cause *
     if (ir_unflushed_rails(&flush->unflushed))
         ir_progress(device);
     if (!ir_unflushed_rails(&flush->unflushed)) {
+        IR_TRACE(ir_trace_done(request));
         ir_flush_free(request);
         status = IR_OK;
     } else if (flush->runtime_asked && device->now - flush->began >= device->policy->peer_timeout) {

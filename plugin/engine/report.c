@@ -11,6 +11,7 @@
 
 #include "plugin/base/text.h"
 #include "plugin/engine/link.h"
+#include "plugin/engine/trace.h"
 
 enum {
     LANE_BURST = 8,
@@ -105,6 +106,7 @@ void ir_report_down(struct ir_link *link, struct ir_lane *lane, const char *reas
     uint64_t now = link->device->now;
 
     report->flapping = report->changed_at && now - report->changed_at < FLAP_TIME;
+    IR_TRACE(ir_trace_lane(link, lane, IR_TRACE_failover));
     report->reason = reason;
     report->due =
         lane->trial.hold < TOO_MANY_HOLDS * link->device->policy->hold ? now + grace : now;
@@ -135,6 +137,7 @@ void ir_report_up(struct ir_link *link, struct ir_lane *lane, const char *reason
                 name_time(report->stall).text);
     else
         ir_info(log, "pairing %s, since their own lanes are down", name_lane(link, lane).text);
+    IR_TRACE(ir_trace_lane(link, lane, IR_TRACE_rejoin));
     report->reason = NULL;
     report->told = report->counted = false;
     report->changed_at = now;

@@ -13,6 +13,7 @@ void ir_request_free(struct ir_request *request, enum ir_role role)
 {
     struct ir_comm *comm = request->comm;
 
+    IR_TRACE(ir_trace_end(request));
     TAILQ_REMOVE(&comm->requests, request, in_comm);
     ir_pool_give(pool_of(comm, role), request);
     if (!--comm->request_count && comm->link)
@@ -87,8 +88,10 @@ ir_status ir_send(struct ir_comm *comm, const struct ir_span *span, struct ir_re
     ir_lock(&device->lock);
     renew_if_fenced(comm);
     status = comm->failure ? ir_comm_failure(comm, why) : new_request(comm, IR_OUT, request, why);
-    if (!status)
+    if (!status) {
+        IR_TRACE(ir_trace_begin(*request, IR_TRACE_send, span, 1));
         ir_send_start(comm, IR_CONTAINER(*request, struct ir_send, request), span);
+    }
     ir_unlock(&device->lock);
     return status;
 }
@@ -113,11 +116,13 @@ ir_status ir_receive(struct ir_comm *comm, const struct ir_span *spans, unsigned
     status = comm->failure && TAILQ_EMPTY(&comm->receiver.early)
                  ? ir_comm_failure(comm, why)
                  : new_request(comm, IR_IN, request, why);
-    if (!status)
+    if (!status) {
+        IR_TRACE(ir_trace_begin(*request, IR_TRACE_receive, spans, count));
         ir_receive_start(comm, IR_CONTAINER(*request, struct ir_receive, request), spans, count,
                          stage);
-    else if (stage)
+    } else if (stage) {
         stage->busy = false;
+    }
     ir_unlock(&device->lock);
     return status;
 }
@@ -172,6 +177,7 @@ static void collect(struct ir_request *request, enum ir_role role, int *sizes)
 
     if (sizes)
         report_sizes(request, role, sizes);
+    IR_TRACE(ir_trace_done(request));
     ir_request_free(request, role);
     /* NCCL may now stop calling, and the sender is waiting for its acknowledgement. */
     if (role == IR_IN && !comm->request_count)

@@ -12,6 +12,7 @@
 
 #include "plugin/engine/link.h"
 #include "plugin/engine/memory.h"
+#include "plugin/engine/trace.h"
 
 /* Where a writer may write. */
 struct ir_target {

@@ -84,6 +84,7 @@ bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes
     write->posting = ir_schedule_posted(&link->schedule, index, bytes, link->device->now);
     outbound->memory->writes++;
     outbound->writes++;
+    IR_TRACE(ir_trace_stripe(outbound, lane, bytes));
     return true;
 }
 

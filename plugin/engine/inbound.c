@@ -116,8 +116,8 @@ void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t
     }
     inbound->landed |= IR_BIT(stripe.index);
     inbound->bytes += length;
-    inbound->link->landed[rail]++;
     inbound->link->counts[IR_RECEIVED_BYTES] += length;
+    inbound->link->landed[rail]++;
     if (inbound->memory && inbound->memory->unflushed.flusher)
         ir_unflushed_add(&inbound->memory->unflushed, rail);
     if (inbound->landed == ir_first_bits(inbound->stripes) && !inbound->link->failure)

@@ -133,10 +133,10 @@ void ir_outbound_regrant(struct ir_outbound *outbound, const struct ir_grant_rec
         ir_stall_progress(outbound->link);
     if (fenced & ~grant->landed)
         ir_stall_on_loss(outbound->link);
-    IR_EACH_BIT(stripe, fenced & ~grant->landed)
-        ir_count(outbound->link, outbound->lane_of[stripe], IR_RESENDS);
     outbound->live &= ~fenced;
     outbound->unsent |= fenced & ~grant->landed;
+    IR_EACH_BIT(stripe, fenced & ~grant->landed)
+        ir_count(outbound->link, outbound->lane_of[stripe], IR_RESENDS);
     outbound->landed = grant->landed;
     ir_target_read(outbound->target, grant, outbound->link->peer_rails);
     ir_outbound_resume(outbound);

@@ -36,11 +36,12 @@ lane_trace() {
     fi
     [[ -e $BUILD/libironrail-nvtx-tool.so ]] || nvtx=OFF
     verdict "building with the tracers" build_traced "$nvtx" || return
-    beside 100 tally "NVTX and the profiler" without_host_daemon "$BUILD/ironrail-trace-tests"
+    beside 100 tally "NVTX and the profiler" without_host_daemon \
+        env CK_RUN_CASE=tcp "$BUILD/ironrail-trace-tests"
     beside 100 verdict "an LTTng trace of a drill" without_host_daemon ci/lttng "$BUILD" drill
-    if [[ -e $BUILD/cuda/libcuda.so.1 ]]; then
+    if [[ -e $BUILD/cuda/libcuda.so.1 && $nvtx == ON ]]; then
         on_libfabric2 record_flushes
     else
-        skip "an LTTng trace of flushes" "CUDA's headers were not found"
+        skip "an LTTng trace of flushes" "CUDA's or NVTX's headers were not found"
     fi
 }

@@ -16,7 +16,7 @@ add_executable(ironrail-monitor-tests monitor_test.c ../cli/processes.c
 target_link_libraries(ironrail-monitor-tests PRIVATE ironrail-guest)
 
 add_executable(ironrail-trace-tests trace_test.c elf_file.c)
-target_link_libraries(ironrail-trace-tests PRIVATE ironrail-guest)
+target_link_libraries(ironrail-trace-tests PRIVATE ironrail-guest ironrail-cuda)
 if(IRONRAIL_NVTX_INCLUDE_DIR)
   add_library(ironrail-nvtx-tool MODULE nvtx_tool.c)
   target_include_directories(ironrail-nvtx-tool SYSTEM PRIVATE ${IRONRAIL_NVTX_INCLUDE_DIR})

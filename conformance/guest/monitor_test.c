@@ -121,6 +121,29 @@ START_TEST(top_names_the_peer_that_posts_no_receive)
 }
 END_TEST
 
+/* The link is idle at the cut, so it takes a lost stripe to find it. */
+START_TEST(a_lost_stripe_counts_against_its_own_rail)
+{
+    static const char *const costs[] = {"resends_total", "fences_total", "failovers_total",
+                                        "stall_seconds_total"};
+    struct host host;
+
+    setenv("IRONRAIL_RAILS", "2", 1);
+    setenv("IRONRAIL_FAULTS", "at 500ms rail 1 down", 1);
+    host_start(&host, NET_ANY_VERSION);
+    usleep(600000);
+    for (int i = 0; i < 4; i++)
+        host_transfer(&host);
+    ck_assert(top_says("DOWN"));
+    for (size_t i = 0; i < IR_COUNT(costs); i++)
+        ck_assert_msg(figure("rails", 1, costs[i]) > 0 && figure("links", 0, costs[i]) > 0, "%s",
+                      costs[i]);
+    ck_assert_double_eq(figure("rails", 0, "failovers_total"), 0);
+    ck_assert_double_eq(figure("links", 0, "sent_messages_total"), 10);
+    host_stop(&host);
+}
+END_TEST
+
 START_TEST(top_shows_a_drill)
 {
     struct run job = run_start("IRONRAIL_FAULTS='at 200ms rail 0 down' " BENCH "6s");
@@ -128,7 +151,6 @@ START_TEST(top_shows_a_drill)
     ck_assert(top_says("DOWN"));
     struct run top = run_expecting(CLI_OK, "ironrail top --once --json");
     json_t *document = run_json(&top), *processes = json_object_get(document, "processes");
-    double resends = 0, stall = 0;
 
     ck_assert_uint_eq(json_array_size(processes), 2);
     for (size_t i = 0; i < 2; i++) {
@@ -143,10 +165,7 @@ START_TEST(top_shows_a_drill)
         ck_assert_double_gt(cli_number(sound, "sent_bytes_per_second"), 0);
         ck_assert_str_eq(cli_text(link, "peer"),
                          cli_text(json_array_get(processes, !i), "process"));
-        resends += cli_number(cut, "resends_total");
-        stall += cli_number(cut, "stall_seconds_total") * cli_number(link, "stall_seconds_total");
     }
-    ck_assert(resends > 0 && stall > 0);
     json_decref(document);
     assert_contains(run_expecting(CLI_OK, "ironrail top").out, " s ago\n");
     run_finish(&job, CLI_OK);
@@ -298,6 +317,7 @@ static void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, use_directory, NULL);
     add_on_each_provider(tests, counts_are_exact_and_outlast_their_comms);
     tcase_add_test(tests, top_names_the_peer_that_posts_no_receive);
+    tcase_add_test(tests, a_lost_stripe_counts_against_its_own_rail);
     tcase_add_test(tests, top_shows_a_drill);
     tcase_add_test(tests, top_tells_of_a_stopped_rank_at_both_ends);
     tcase_add_test(tests, only_old_files_of_the_plugin_are_swept);

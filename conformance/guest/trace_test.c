@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* NVTX and NCCL's profiler, on the library that `ci/test trace` builds with every tracer. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -7,6 +8,7 @@
 #include "conformance/guest/host.h"
 #include "conformance/guest/run.h"
 #include "plugin/base/trace.h"
+#include "plugin/platform/cuda.h"
 
 #define TRACED "traced/" CLI_OWN_PLUGIN
 
@@ -135,14 +137,22 @@ START_TEST(profiler_hears_of_a_failover)
 }
 END_TEST
 
+/* Gives the file that it prints to. */
+static int inject_nvtx_tool(void)
+{
+    const char *tool = cli_sibling("libironrail-nvtx-tool.so");
+
+    if (access(tool, F_OK))
+        skip("NVTX's headers were not found");
+    setenv("NVTX_INJECTION64_PATH", tool, 1);
+    return capture_output();
+}
+
 START_TEST(nvtx_gets_a_range_for_each_request_and_a_mark_for_the_rest)
 {
     struct host host;
 
-    if (access(cli_sibling("libironrail-nvtx-tool.so"), F_OK))
-        skip("NVTX's headers were not found");
-    setenv("NVTX_INJECTION64_PATH", cli_sibling("libironrail-nvtx-tool.so"), 1);
-    int output = capture_output();
+    int output = inject_nvtx_tool();
     start(&host, TRACED, NET_NEWEST);
     exchange(&host, 1, LARGE - 128, &(struct step *){NULL}, NULL);
     host_stop(&host);
@@ -159,6 +169,38 @@ START_TEST(nvtx_gets_a_range_for_each_request_and_a_mark_for_the_rest)
         CLI_OK, "IRONRAIL_FAULTS='at 100ms rail 1 down' ironrail bench -p 2 -e 2M --timeline 1s "
                 "--plugin \"$BUILD\"" TRACED);
     assert_contains(run.err, "ironrail mark failover category 2 ");
+}
+END_TEST
+
+/* On the stand-ins for a GPU and for EFA, which needs libfabric 2. */
+START_TEST(a_flush_is_a_range)
+{
+    struct step *none = NULL;
+    struct ir_extent extent;
+    struct ir_gpus *gpus;
+    struct ir_cause why;
+    struct host host;
+    void *flush;
+
+    use_machine("p5");
+    ck_assert_msg(dlopen(cli_sibling("cuda/libcuda.so.1"), RTLD_NOW), "%s", dlerror());
+    int output = inject_nvtx_tool();
+    start(&host, TRACED, NET_NEWEST);
+    ck_assert_msg(!ir_cuda_open(&gpus, &why) && !gpus->ops->allocate(gpus, 0, LARGE, &extent, &why),
+                  "%s", why.text);
+
+    struct host on_gpu = host;
+    struct end *end = &on_gpu.receiver;
+    end->buffer = extent.base;
+    ck_assert(!net_register(&host.net, end->comm, extent.base, LARGE, NCCL_PTR_CUDA, &end->memory));
+    exchange(&on_gpu, 1, LARGE, &none, NULL);
+    ck_assert(
+        !net_iflush(&host.net, end->comm, 1, &extent.base, &(int){LARGE}, &end->memory, &flush));
+    for (int done = 0; !done;)
+        ck_assert(!net_test(&host.net, flush, &done, NULL));
+    host_stop(&host);
+    assert_contains(read_scratch(output),
+                    "ironrail start flush category 0 payload 1048576\nironrail end 3\n");
 }
 END_TEST
 
@@ -186,8 +228,15 @@ static void add_tests(TCase *tests)
     tcase_add_test(tests, the_usual_library_has_no_trace_point);
 }
 
+static void add_flush_test(TCase *tests)
+{
+    tcase_add_test(tests, a_flush_is_a_range);
+}
+
 int main(void)
 {
+    static const struct test_group groups[] = {{"tcp", add_tests}, {"flush", add_flush_test}};
+
     isolate_environment();
-    return run_test_groups("trace", &(struct test_group){"trace", add_tests}, 1, 60);
+    return run_test_groups("trace", groups, IR_COUNT(groups), 60);
 }

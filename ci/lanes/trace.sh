@@ -2,6 +2,27 @@
 # shellcheck shell=bash
 # The trace lane of ci/test.
 
+# Unpacked and not installed, since installing Debian's package starts a server.
+unpack_promtool() (
+    local package=prometheus
+
+    ! apt-cache show promtool >/dev/null 2>&1 || package=promtool
+    mkdir -p "$1" && cd "$1" && apt-get download "$package" &&
+        dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x ./usr/bin/promtool && rm "$package"_*.deb
+)
+
+test_metrics() {
+    local PATH=$PATH:$BUILD/promtool/usr/bin
+
+    have promtool || quietly unpack_promtool "$BUILD/promtool"
+    on_loopback 60 tally "metrics and top" env PATH="$PATH" "$BUILD/ironrail-monitor-tests"
+    if have promtool; then
+        verdict "alert rules" promtool test rules conformance/guest/alerts_test.yml
+    else
+        skip "alert rules" "promtool is not installed"
+    fi
+}
+
 # build_traced NVTX: only the library, and unoptimised, which is quickest.
 build_traced() {
     cmake -S "$ROOT" -B "$BUILD/traced" -DCMAKE_BUILD_TYPE=Debug -DIRONRAIL_LTO=OFF \
@@ -23,10 +44,12 @@ record_flushes() {
     beside 100 verdict "an LTTng trace of flushes" without_host_daemon ci/lttng "$BUILD" flush
 }
 
-lane trace "the library with every tracer: LTTng, NVTX and NCCL's profiler"
+lane trace "the metrics files, ironrail top and the alert rules; and a library with every tracer:" \
+    "LTTng, NVTX and NCCL's profiler"
 lane_trace() {
     local nvtx=ON
 
+    test_metrics
     if ! need_packages liblttng-ust-dev lttng-tools babeltrace2 iproute2 || ! have lttng; then
         skip trace "LTTng is not installed"
         return

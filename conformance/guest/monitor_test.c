@@ -121,7 +121,7 @@ START_TEST(top_names_the_peer_that_posts_no_receive)
 }
 END_TEST
 
-/* The link is idle at the cut, so it takes a lost stripe to find it. */
+/* The link is idle at the cut and no post fails, so it takes a lost stripe to find it. */
 START_TEST(a_lost_stripe_counts_against_its_own_rail)
 {
     static const char *const costs[] = {"resends_total", "fences_total", "failovers_total",
@@ -129,7 +129,7 @@ START_TEST(a_lost_stripe_counts_against_its_own_rail)
     struct host host;
 
     setenv("IRONRAIL_RAILS", "2", 1);
-    setenv("IRONRAIL_FAULTS", "at 500ms rail 1 down", 1);
+    setenv("IRONRAIL_FAULTS", "at 500ms rail 1 drop", 1);
     host_start(&host, NET_ANY_VERSION);
     usleep(600000);
     for (int i = 0; i < 4; i++)

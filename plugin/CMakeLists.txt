@@ -37,6 +37,7 @@ target_link_libraries(ironrail-discover PUBLIC ironrail-base PkgConfig::HWLOC)
 # Everything above the seam. The simulated build links these objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/gpu.c abi/layout.c abi/process.c abi/tables.c
+  abi/metrics.c abi/monitor.c engine/snapshot.c
   abi/nccl_defaults.c abi/tuner.c tuner/model.c tuner/rules.c
   engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/epoch.c
   engine/fence.c engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c
@@ -62,4 +63,5 @@ target_link_libraries(nccl-net-ironrail PRIVATE ironrail-cuda ironrail-discover 
 target_link_options(nccl-net-ironrail PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
 set_target_properties(nccl-net-ironrail PROPERTIES LINK_DEPENDS ${exports})
 
+include(tracers.cmake)
 include(install.cmake)

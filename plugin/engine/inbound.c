@@ -114,6 +114,7 @@ void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t
     }
     inbound->landed |= IR_BIT(stripe.index);
     inbound->bytes += length;
+    inbound->link->counts[IR_RECEIVED_BYTES] += length;
     inbound->link->landed[rail]++;
     if (inbound->memory && inbound->memory->unflushed.flusher)
         ir_unflushed_add(&inbound->memory->unflushed, rail);

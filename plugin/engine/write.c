@@ -53,6 +53,8 @@ struct ir_write *ir_write_post(struct ir_link *link, struct ir_lane *lane, struc
     *write = (struct ir_write){.epoch = lane->peer_in, .posting.time = device->now};
     TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
     rail->bytes_sent += rma->length;
+    rail->counts[IR_SENT_MESSAGES]++;
+    link->counts[IR_SENT_BYTES] += rma->length;
     return write;
 }
 
@@ -82,6 +84,7 @@ bool ir_write_stripe(struct ir_outbound *outbound, unsigned stripe, size_t bytes
     write->posting = ir_schedule_posted(&link->schedule, index, bytes, link->device->now);
     outbound->memory->writes++;
     outbound->writes++;
+    IR_TRACE(ir_trace_stripe(outbound, lane, bytes));
     return true;
 }
 

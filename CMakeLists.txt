@@ -7,6 +7,7 @@ endif()
 option(IRONRAIL_WERROR "Treat compiler warnings as errors" OFF)
 option(IRONRAIL_CUDA "Support GPU memory, if CUDA's headers are found" ON)
 option(BUILD_TESTING "Build the test programs too, and not only what is installed" ON)
+set(IRONRAIL_SANITIZE "" CACHE STRING "What -fsanitize= takes: address,undefined or thread")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -26,6 +27,11 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
                     -fdebug-prefix-map=${PROJECT_BINARY_DIR}=.
                     -fdebug-prefix-map=$<TARGET_PROPERTY:BINARY_DIR>=.)
 include_directories(${PROJECT_SOURCE_DIR})
+if(IRONRAIL_SANITIZE)
+  add_compile_options(-fsanitize=${IRONRAIL_SANITIZE} -fno-sanitize-recover=undefined
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${IRONRAIL_SANITIZE})
+endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)

@@ -16,6 +16,7 @@ add_subdirectory(cost)
 add_subdirectory(fuzz)
 add_subdirectory(guest)
 add_subdirectory(job)
+add_subdirectory(memcheck)
 add_subdirectory(netns)
 add_subdirectory(unit)
 

@@ -5,7 +5,7 @@ set(harness flow.c forge.c packet.c pair.c)
 # Any build compiles them, so that the compilers' warnings and clang-tidy see them.
 if(NOT IRONRAIL_FUZZ)
   list(TRANSFORM targets APPEND .c)
-  add_library(ironrail-fuzz-objects OBJECT ${targets} ${harness} pools.c)
+  add_library(ironrail-fuzz-objects OBJECT ${targets} ${harness})
   return()
 endif()
 
@@ -29,9 +29,6 @@ foreach(name ${targets})
   target_link_libraries(fuzz-${name} PRIVATE fuzz-harness)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()
-
-target_sources(fuzz-packets PRIVATE pools.c)
-target_link_options(fuzz-packets PRIVATE LINKER:--wrap=ir_pool_grow)
 
 target_sources(fuzz-cases PRIVATE ../campaign/case_load.c ../campaign/case_save.c
                ../campaign/fields.c ../campaign/scenario.c ../cli/common.c)

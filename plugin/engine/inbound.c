@@ -95,6 +95,13 @@ uint64_t ir_inbound_stripes(const struct ir_link *link, uint64_t slot)
     return inbound && inbound->link == link ? inbound->landed : UINT64_MAX;
 }
 
+/* Only now is it known which bytes were written. The rest of the buffer stays as it was. */
+static IR_RARE void mark_received(const struct ir_inbound *inbound)
+{
+    if (!ir_memory_on_gpu(inbound->memory))
+        ir_mark_received(inbound->data, inbound->bytes);
+}
+
 void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t length)
 {
     struct ir_stripe_id stripe = ir_unpack_stripe(data);
@@ -119,6 +126,9 @@ void ir_on_landed(struct ir_device *device, unsigned rail, uint32_t data, size_t
     inbound->link->landed[rail]++;
     if (inbound->memory && inbound->memory->unflushed.flusher)
         ir_unflushed_add(&inbound->memory->unflushed, rail);
-    if (inbound->landed == ir_first_bits(inbound->stripes) && !inbound->link->failure)
-        ir_on_inbound_filled(inbound);
+    if (inbound->landed != ir_first_bits(inbound->stripes) || inbound->link->failure)
+        return;
+    if (ir_checked)
+        mark_received(inbound);
+    ir_on_inbound_filled(inbound);
 }

@@ -2,6 +2,7 @@
 #include "conformance/suite/harness/fibers.h"
 
 #include <ucontext.h>
+#include <valgrind/valgrind.h>
 
 #include "conformance/suite/harness/dice.h"
 #include "conformance/suite/harness/stage.h"
@@ -59,6 +60,7 @@ static void switch_to(ucontext_t *to, const void *stack, size_t stack_bytes, uco
 
 static void create_fiber(struct fiber *fiber)
 {
+    (void)VALGRIND_STACK_REGISTER(fiber->stack, fiber->stack + sizeof(fiber->stack) - 1);
     getcontext(&fiber->context);
     fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = sizeof(fiber->stack)};
     fiber->context.uc_link = &scheduler.context;

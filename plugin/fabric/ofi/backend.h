@@ -47,6 +47,7 @@ struct ofi_nic_state {
 struct ofi_fabric {
     struct ir_fabric base;
     struct ir_fabric_ops ops; /* with the data path that suits the provider */
+    struct ir_fabric_ops unchecked; /* what `ops` wraps under a memory checker */
     const struct ir_log *log;
     struct ir_ofi_library library;
     const struct ir_ofi_provider *provider;
@@ -93,9 +94,9 @@ enum ofi_op_kind {
 struct ofi_op {
     struct fi_context2 scratch; /* the provider's, and what its completion points at */
     TAILQ_ENTRY(ofi_op) in_queue;
-    enum ofi_op_kind kind;
-    struct ir_rma rma; /* a send uses peer and length */
-    void *descriptor;  /* of `packet` */
+    enum ofi_op_kind kind; /* this and the next outlive a free: see init_ops */
+    void *descriptor;      /* of `packet` */
+    struct ir_rma rma;     /* a send uses peer and length */
     _Alignas(64) char packet[];
 };
 TAILQ_HEAD(ofi_ops, ofi_op);
@@ -269,8 +270,8 @@ typedef ir_status ofi_send_call(struct ir_port *port, struct ir_peer *peer, cons
                                 size_t length, struct ir_cause *why);
 typedef ir_status ofi_rma_call(struct ir_port *port, const struct ir_rma *rma,
                                struct ir_cause *why);
-ofi_poll_call ir_ofi_poll, ir_ofi_poll_sockets, ir_ofi_poll_shm;
-ofi_send_call ir_ofi_send, ir_ofi_send_shm;
+ofi_poll_call ir_ofi_poll, ir_ofi_poll_sockets, ir_ofi_poll_shm, ir_ofi_poll_checked;
+ofi_send_call ir_ofi_send, ir_ofi_send_shm, ir_ofi_send_checked;
 ofi_rma_call ir_ofi_write, ir_ofi_write_silently, ir_ofi_write_shm, ir_ofi_read, ir_ofi_read_shm;
 ssize_t ir_ofi_post_notice(struct ofi_port *port, struct ofi_op *op); /* of a silent write */
 

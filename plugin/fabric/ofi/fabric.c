@@ -74,6 +74,13 @@ static void choose_data_path(const struct ir_ofi_provider *provider, struct ir_f
     }
 }
 
+static void check_data_path(struct ofi_fabric *fabric)
+{
+    fabric->unchecked = fabric->ops;
+    fabric->ops.send = ir_ofi_send_checked;
+    fabric->ops.poll = ir_ofi_poll_checked;
+}
+
 struct fi_info *ir_ofi_hints(const struct ofi_fabric *fabric)
 {
     struct fi_info *hints = fabric->library.dupinfo(NULL);
@@ -150,6 +157,8 @@ ir_status ir_ofi_open(const char *provider, const struct ir_log *log, struct ir_
     if (!status) {
         describe_provider(fabric);
         choose_data_path(fabric->provider, &fabric->ops);
+        if (ir_checked)
+            check_data_path(fabric);
         status = ir_ofi_describe_nics(fabric, why);
     }
     if (!status && fabric->provider->efa)

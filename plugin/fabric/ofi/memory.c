@@ -160,14 +160,17 @@ struct ofi_slab {
 static void free_slab(struct ofi_slab *slab)
 {
     OFI_CLOSE(slab->mr);
-    if (slab->pages.base != MAP_FAILED)
+    if (slab->pages.base != MAP_FAILED) {
+        /* AddressSanitizer's marks would outlive the mapping. */
+        ir_mark_undefined(slab->pages.base, slab->pages.length);
         munmap(slab->pages.base, slab->pages.length);
+    }
     free(slab);
 }
 
 static IR_RARE ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
 {
-    size_t each = port->packet_ops.object_bytes;
+    size_t each = port->packet_ops.place_bytes;
     struct ofi_slab *slab = calloc(1, sizeof(*slab));
     struct fid_mr *mr = NULL;
 
@@ -189,28 +192,21 @@ static IR_RARE ir_status add_slab(struct ofi_port *port, struct ir_cause *why)
     slab->next = port->slabs;
     port->slabs = slab;
     for (size_t at = 0; at + each <= slab->pages.length; at += each) {
-        struct ofi_op *op = (struct ofi_op *)((char *)slab->pages.base + at);
+        struct ofi_op *op = ir_pool_adopt(&port->packet_ops, (char *)slab->pages.base + at);
         op->descriptor = fi_mr_desc(slab->mr);
-        ir_pool_give(&port->packet_ops, op);
     }
     return IR_OK;
 }
 
 ir_status ir_ofi_take_packet(struct ofi_port *port, struct ofi_op **op, struct ir_cause *why)
 {
-    bool registered = port->info->domain_attr->mr_mode & FI_MR_LOCAL;
-
-    if (registered && !port->packet_ops.spare) {
+    if (ir_pool_is_empty(&port->packet_ops) && port->info->domain_attr->mr_mode & FI_MR_LOCAL) {
         ir_status status = add_slab(port, why);
         if (status)
             return status;
     }
     *op = ir_pool_take(&port->packet_ops);
-    if (!*op)
-        return ir_no_memory(why);
-    if (!registered)
-        (*op)->descriptor = NULL;
-    return IR_OK;
+    return *op ? IR_OK : ir_no_memory(why);
 }
 
 void ir_ofi_free_slabs(struct ofi_port *port)

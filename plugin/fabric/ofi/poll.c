@@ -203,3 +203,23 @@ size_t ir_ofi_poll_sockets(struct ir_port *base, struct ir_event *events, size_t
     size_t count = make_events(port, entries, found, events, capacity);
     return count + post_notices(port, events + count, capacity - count);
 }
+
+/* Under a memory checker. A receive holds nothing while it is posted, and then only its packet. */
+size_t ir_ofi_poll_checked(struct ir_port *base, struct ir_event *events, size_t capacity)
+{
+    struct ofi_port *port = ofi_port(base);
+    size_t room = port->receives.room;
+    struct ofi_op *op;
+
+    TAILQ_FOREACH(op, &port->receives.unposted, in_queue)
+        ir_mark_undefined(op->packet, room);
+
+    size_t count = port->owner->unchecked.poll(base, events, capacity);
+    for (const struct ir_event *event = events; event < events + count; event++) {
+        if (event->kind != IR_EVENT_PACKET)
+            continue;
+        ir_mark_forbidden(event->bytes, room);
+        ir_mark_defined(event->bytes, ir_min(event->length, room));
+    }
+    return count;
+}

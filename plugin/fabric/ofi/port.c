@@ -133,6 +133,15 @@ static ir_status open_endpoint(struct ofi_port *port, struct ir_cause *why)
     return IR_OK;
 }
 
+/* A failure that is reported twice finds a freed operation, and must see that it is idle. */
+static void init_ops(struct ir_pool *pool, size_t room)
+{
+    size_t first = offsetof(struct ofi_op, kind);
+
+    ir_pool_init(pool, sizeof(struct ofi_op) + room);
+    ir_pool_keep(pool, first, offsetof(struct ofi_op, rma) - first);
+}
+
 ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, enum ir_role role,
                            struct ir_port **out, struct ir_cause *why)
 {
@@ -146,9 +155,9 @@ ir_status ir_ofi_open_port(struct ir_fabric *fabric, size_t nic, unsigned rail, 
     port->keys = (struct ir_lock)IR_LOCK_INITIALIZER;
     TAILQ_INIT(&port->regions);
     TAILQ_INIT(&port->unposted_notices);
-    ir_pool_init(&port->rma_ops, sizeof(struct ofi_op));
+    init_ops(&port->rma_ops, 0);
     ir_ofi_init_receives(port);
-    ir_pool_init(&port->packet_ops, sizeof(struct ofi_op) + port->receives.room);
+    init_ops(&port->packet_ops, port->receives.room);
 
     ir_status status = copy_info(port, nic, why);
     if (!status)
@@ -175,6 +184,8 @@ void ir_ofi_free_port(struct ofi_port *port)
     OFI_CLOSE(port->av);
     OFI_CLOSE(port->cq);
     OFI_CLOSE(port->eq);
+    ir_pool_destroy(&port->rma_ops);
+    ir_pool_destroy(&port->packet_ops);
     ir_ofi_free_slabs(port);
     if (port->domain)
         ir_ofi_leave_domain(port->owner, port->domain);
@@ -184,8 +195,6 @@ void ir_ofi_free_port(struct ofi_port *port)
         ir_shm_free_port(port);
     if (port->info)
         port->owner->library.freeinfo(port->info);
-    ir_pool_destroy(&port->rma_ops);
-    ir_pool_destroy(&port->packet_ops);
     free(port);
 }
 

@@ -198,3 +198,11 @@ ir_status ir_ofi_read_shm(struct ir_port *port, const struct ir_rma *rma, struct
 {
     return start_shm_rma(ofi_port(port), rma, post_read, why);
 }
+
+/* Under a memory checker. The receiver takes every byte for defined, so only here can it show. */
+ir_status ir_ofi_send_checked(struct ir_port *port, struct ir_peer *peer, const void *packet,
+                              size_t length, struct ir_cause *why)
+{
+    VALGRIND_CHECK_MEM_IS_DEFINED(packet, length);
+    return ofi_port(port)->owner->unchecked.send(port, peer, packet, length, why);
+}

@@ -11,6 +11,7 @@ target_link_options(ironrail-efa INTERFACE LINKER:--undefined=sim_efa_provider
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(simefa-fi SHARED module.c)
 target_link_libraries(simefa-fi PRIVATE ironrail-efa ${FABRIC_LINK_LIBRARIES})
-target_link_options(simefa-fi PRIVATE LINKER:--version-script=${exports})
+# Its own world lasts as long as the process, so unloading it would leak that.
+target_link_options(simefa-fi PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 set_target_properties(simefa-fi PROPERTIES LINK_DEPENDS ${exports}
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/efa)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Mistakes with memory, made on purpose. The script `judge` says what a checker must make of each. */
+/* Mistakes with memory, made on purpose. `judge` says what a checker must make of each. */
 #ifndef CONFORMANCE_MEMCHECK_MISTAKES_H
 #define CONFORMANCE_MEMCHECK_MISTAKES_H
 

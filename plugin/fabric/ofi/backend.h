@@ -46,7 +46,7 @@ struct ofi_nic_state {
 
 struct ofi_fabric {
     struct ir_fabric base;
-    struct ir_fabric_ops ops; /* with the data path that suits the provider */
+    struct ir_fabric_ops ops;       /* with the data path that suits the provider */
     struct ir_fabric_ops unchecked; /* what `ops` wraps under a memory checker */
     const struct ir_log *log;
     struct ir_ofi_library library;

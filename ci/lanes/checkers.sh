@@ -46,6 +46,8 @@ lane_asan() {
 
 lane tsan "part of the suite, with proxy threads, the keeper and failover, under ThreadSanitizer"
 lane_tsan() {
-    verdict "building for tsan" build_sanitized "$BUILD-tsan" thread ironrail || return
+    verdict "building for tsan" build_sanitized "$BUILD-tsan" thread ironrail ironrail-mistakes ||
+        return
+    beside 100 tally "tsan: planted mistakes" conformance/memcheck/judge tsan "$BUILD-tsan"
     checked_suite tsan "$BUILD-tsan" "$TSAN_CASES"
 }

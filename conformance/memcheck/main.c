@@ -32,10 +32,12 @@ void insist(bool condition, const char *complaint)
 
 int main(int argc, char **argv)
 {
-    insist(argc == 3, "usage: ironrail-mistakes pool|message|PROVIDER none|MISTAKE");
+    insist(argc == 3, "usage: ironrail-mistakes pool|lock|message|PROVIDER none|MISTAKE");
     wanted = argv[2];
     if (!strcmp(argv[1], "pool"))
         use_a_pool();
+    else if (!strcmp(argv[1], "lock"))
+        share_a_counter();
     else if (!strcmp(argv[1], "message"))
         pass_a_message();
     else

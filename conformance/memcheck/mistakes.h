@@ -9,6 +9,7 @@
 void use_a_pool(void);
 void pass_packets(const char *provider);
 void pass_a_message(void);
+void share_a_counter(void);
 
 bool is_planted(const char *mistake);
 /* Makes a jump depend on each byte. */

@@ -88,10 +88,11 @@ static void *dequeue(struct ir_pool *pool)
     return object;
 }
 
-void ir_pool_give_checked(struct ir_pool *pool, void *object)
+void ir_pool_queue_spare(struct ir_pool *pool)
 {
-    /* AddressSanitizer has no other way to notice that it is free already. */
-    ((volatile struct ir_pool_link *)object)->next = NULL;
+    struct ir_pool_link *object = pool->spare;
+
+    pool->spare = NULL;
     VALGRIND_MEMPOOL_FREE(pool, object);
     enqueue(pool, object);
 }

@@ -41,7 +41,7 @@ void ir_pool_destroy(struct ir_pool *pool);
 void *ir_pool_adopt(struct ir_pool *pool, void *place);
 
 IR_RARE void *ir_pool_take_slowly(struct ir_pool *pool);
-IR_RARE void ir_pool_give_checked(struct ir_pool *pool, void *object);
+IR_RARE void ir_pool_queue_spare(struct ir_pool *pool);
 
 static inline bool ir_pool_is_empty(const struct ir_pool *pool)
 {
@@ -63,12 +63,10 @@ static inline void ir_pool_give(struct ir_pool *pool, void *object)
 {
     struct ir_pool_link *link = object;
 
-    if (ir_checked) {
-        ir_pool_give_checked(pool, object);
-        return;
-    }
     link->next = pool->spare;
     pool->spare = link;
+    if (ir_checked)
+        ir_pool_queue_spare(pool);
 }
 
 #endif

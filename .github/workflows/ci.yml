@@ -19,7 +19,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - lanes: lint workflow man
+          - lanes: lint workflow man manual
           - lanes: unit sim campaign mutants
           - lanes: tcp shm guest gpu planted demo trace
           - lanes: libfabric2 efa

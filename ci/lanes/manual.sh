@@ -39,7 +39,8 @@ links_hold() {
 
 # The plugin's string literals, one to a line. Those that go on in the next line are joined.
 plugin_strings() {
-    find plugin -name '*.[ch]' -exec sed -zE 's/"[ \\]*\n *"//g' {} + | grep -oE '"([^"\\]|\\.)*"'
+    find plugin -name '*.[ch]' -exec cat {} + | sed -zE 's/"[ \\]*\n *"//g' |
+        grep -oE '"([^"\\]|\\.)*"'
 }
 
 # fragments_of PAGE: what its tables have as code in their first column.

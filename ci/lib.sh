@@ -37,7 +37,7 @@ is_installed() {
 
 can_build() {
     have cmake && have make && pkg-config --exists 'libfabric >= 1.17' 'hwloc >= 2.1' check jansson &&
-        printf '#include <%s.h>\n' uthash xxhash | "${CC:-cc}" -fsyntax-only -x c -
+        printf '#include <%s.h>\n' uthash xxhash valgrind/memcheck | "${CC:-cc}" -fsyntax-only -x c -
 } 2>/dev/null
 
 install_packages() {

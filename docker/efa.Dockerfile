@@ -13,7 +13,7 @@ RUN test -e "$CUDA/include/cuda.h" || \
     { echo "BASE has no $CUDA/include/cuda.h, without which there is no GPUDirect" >&2; exit 1; }
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
     gcc libc6-dev make cmake pkg-config libhwloc-dev uthash-dev libxxhash-dev libjansson-dev \
-    check libsubunit-dev
+    check libsubunit-dev valgrind
 WORKDIR /ironrail
 COPY . .
 RUN cmake -S . -B build -DBUILD_TESTING=OFF -DCUDAToolkit_ROOT="$CUDA" -DCMAKE_PREFIX_PATH="$EFA" \

@@ -7,7 +7,7 @@ make_sysroot() {
     local libraries link
 
     [[ ! -d $1 ]] || return 0
-    libraries=$(printf '%s\n' "${BUILD_PACKAGES[@]}" | grep -E -- '-dev$|^check$' | paste -sd ,)
+    libraries=$(printf '%s\n' "${BUILD_PACKAGES[@]}" | grep -E -- '-dev$|^check$|^valgrind$' | paste -sd ,)
     rm -rf "$1.new" && mkdir -p "$1.new" &&
         mmdebstrap --variant=extract --architectures=arm64 --include="$libraries" bookworm "$1.new" ||
         return

@@ -34,7 +34,7 @@ holds_no_path() {
 
 holds_the_manuals() {
     ls "$1"/share/{man/man1/ironrail.1*,bash-completion/completions/ironrail} \
-        "$1"/share/doc/ironrail/{LICENSE,README.md,docs/install.md}
+        "$1"/share/ironrail/alerts.yml "$1"/share/doc/ironrail/{LICENSE,README.md,docs/install.md}
 }
 
 # depends_on_what_it_loads DEB PREFIX

@@ -41,7 +41,8 @@ const struct ir_aws_relic ir_aws_relics[] = {
      "Ironrail's model takes the instance table and IRONRAIL_LATENCY"},
     {"ABORT_ON_ERROR ", "Ironrail gives every error to NCCL, and never aborts"},
     {"GIN_CQ_PROCESS_MAX_ITER GDAKI_EFA_HW_COUNTER ", "Ironrail has no GIN plugin"},
-    {"ERRORCHECK_MUTEX NVTX_TRACE_DIMENSION ", "Ironrail has no such debugging aid"},
+    {"ERRORCHECK_MUTEX ", "Ironrail has no such debugging aid"},
+    {"NVTX_TRACE_DIMENSION ", "NVTX is a build option of Ironrail, with no settings"},
     {0},
 };
 

@@ -8,7 +8,7 @@
 #define SLOWNESS_UNIT 16
 #define MOST_SLOWNESS 1e6
 /* Rates change slowly, and comparing them costs more than choosing a lane by them. */
-#define REVIEW_PERIOD (100 * IR_US)
+#define REVIEW_PERIOD (250 * IR_US)
 
 struct ir_cut ir_cut_message(size_t size, unsigned lanes, size_t stripe_bytes, size_t split_bytes)
 {

@@ -13,7 +13,7 @@ static const struct command {
 } commands[] = {
     {"info", cli_info, "show what NCCL would be given, and why each other NIC was left out"},
     {"check", cli_check, "run the conformance suite on this plugin or another"},
-    {"bench", cli_bench, "measure latency, bandwidth and all-reduce through a plugin"},
+    {"bench", cli_bench, "measure a plugin's speed and footprint"},
     {"sim", cli_sim, "run fault campaigns on the simulator, or replay one run"},
     {"top", cli_top, "watch a running job's rails, and see whom a stuck rank is waiting for"},
 };

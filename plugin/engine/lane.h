@@ -82,7 +82,9 @@ struct ir_lane {
     uint64_t complained_at; /* when the provider last gave an error for it */
     struct ir_question questions[IR_VIAS];
     struct ir_watch silence, failure;
-    unsigned attempts; /* fences that it has caused since it last landed a stripe */
+    unsigned attempts;      /* fences that it has caused since it last landed a stripe */
+    unsigned peer_verdicts; /* in a row, that it is mute */
+    uint64_t peer_verdict_at;
     struct ir_trial trial;
     struct ir_report report;
 

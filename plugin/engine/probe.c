@@ -10,6 +10,7 @@
 enum {
     /* A lane's first answer may take a connection first, which is this many round trips. */
     FIRST_CONTACT_TRIPS = 4,
+    WRONG_VERDICTS = 2,
 };
 
 void ir_link_ping(struct ir_link *link, uint64_t lanes)
@@ -274,6 +275,21 @@ void ir_on_answer(struct ir_link *link, struct ir_lane *lane, const struct ir_he
     ir_link_time(link);
 }
 
+/* The peer learns that a lane is slow in a few verdicts. More in a row mean that it is flapping. */
+static void note_peer_verdict(const struct ir_link *link, struct ir_lane *lane)
+{
+    const struct ir_policy *policy = link->device->policy;
+    uint64_t gap = link->device->now - lane->peer_verdict_at;
+
+    if (gap < policy->mute_grace) /* hellos that overtake each other tell one verdict many times */
+        return;
+    if (gap > 2 * policy->longest_hold)
+        lane->peer_verdicts = 0;
+    lane->peer_verdict_at = link->device->now;
+    if (++lane->peer_verdicts > WRONG_VERDICTS)
+        lane->silence.recent = 0;
+}
+
 /* The peer's verdict is only a reason to look: it may have been wrong, or be out of date. */
 void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes)
 {
@@ -284,7 +300,7 @@ void ir_on_peer_mute(struct ir_link *link, uint64_t peer_lanes)
         struct ir_lane *lane = ir_lane_named(link, number);
         if (!lane)
             continue;
-        lane->silence.recent = 0; /* what looked like slowness from here may have been outages */
+        note_peer_verdict(link, lane);
         ir_link_ping(link, IR_BIT(lane->number) & link->sets.answering);
     }
 }

@@ -90,6 +90,7 @@ static const struct mistake {
     {"RANK=2 WORLD_SIZE=2 ironrail bench", CLI_USAGE, "RANK '2'"},
     {"RANK=1 WORLD_SIZE=2 ironrail bench", CLI_USAGE, "--rendezvous"},
     {"RANK=1 WORLD_SIZE=2 ironrail bench --rendezvous localhost:x", CLI_USAGE, "port 'x'"},
+    {"IRONRAIL_PROVIDER=efa FI_PROVIDER=shm ironrail info", CLI_FAILED, "; efa needs a libfabric"},
     {"IRONRAIL_RAILS=0 ironrail info", CLI_FAILED, "IRONRAIL_RAILS"},
     {"IRONRAIL_RAILS=0 ironrail bench", CLI_FAILED, "IRONRAIL_RAILS"},
     {"ironrail bench --plugin /nonesuch.so", CLI_FAILED, "/nonesuch.so"},
@@ -103,6 +104,22 @@ START_TEST(a_mistake_is_named_and_fails)
     struct run run = run_expecting(mistake->status, "%s", mistake->command);
 
     assert_contains(run.err, mistake->named);
+}
+END_TEST
+
+#define WITH_SMALL_SHM                                                                             \
+    "unshare --map-root-user --mount sh -c 'mount -t tmpfs -o size=1m shm /dev/shm"
+
+static const char *const ways_to_ask[] = {"IRONRAIL_PROVIDER", "FI_PROVIDER"};
+
+/* As in a container that was given no --shm-size. */
+START_TEST(a_small_dev_shm_is_named_as_what_hides_shm)
+{
+    if (await_exit(run_start(WITH_SMALL_SHM "'").pid))
+        skip("cannot make a mount namespace");
+    struct run run =
+        run_expecting(CLI_FAILED, WITH_SMALL_SHM " && %s=shm exec ironrail info'", ways_to_ask[_i]);
+    assert_contains(run.err, "shm needs about 16 MiB free in /dev/shm");
 }
 END_TEST
 
@@ -172,6 +189,8 @@ void add_command_tests(TCase *tests)
     tcase_add_loop_test(tests, version_succeeds_and_says_why_the_plugin_does_not_start, 0,
                         IR_COUNT(obstacles));
     tcase_add_loop_test(tests, a_mistake_is_named_and_fails, 0, IR_COUNT(mistakes));
+    tcase_add_loop_test(tests, a_small_dev_shm_is_named_as_what_hides_shm, 0,
+                        IR_COUNT(ways_to_ask));
     add_on_each_provider(tests, info_prints_json);
     tcase_add_test(tests, check_prints_json);
     tcase_add_test(tests, check_fails_if_a_case_does);

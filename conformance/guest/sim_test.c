@@ -192,6 +192,27 @@ START_TEST(a_worker_that_is_killed_fails_its_seed_and_ends_the_campaign)
 }
 END_TEST
 
+static bool libfabric_takes_gpu_memory(void)
+{
+    return !strstr(run_expecting(CLI_OK, "ironrail --version").out, "(libfabric 1.17)");
+}
+
+/* A case file holds neither the machine nor the provider's variables. */
+START_TEST(a_campaign_on_a_machine_names_it_in_its_replay_or_is_refused)
+{
+    if (!libfabric_takes_gpu_memory()) {
+        assert_contains(run_expecting(CLI_USAGE, "ironrail sim --machine p4d --seed 1").err,
+                        "need libfabric 1.18");
+        return;
+    }
+    if (access(cli_sibling("cuda/libcuda.so.1"), F_OK))
+        skip("this build has no CUDA");
+    struct run run = run_expecting(CLI_FAILED, "SIM_EFA_LACKS=efa,efa-direct ironrail sim "
+                                               "--machine p4d --seed 1 --no-shrink");
+    assert_contains(run.out, "replay: SIM_EFA_LACKS=efa,efa-direct ironrail sim --machine p4d ");
+}
+END_TEST
+
 void add_sim_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, enter_directory, remove_directory);
@@ -201,4 +222,5 @@ void add_sim_tests(TCase *tests)
     tcase_add_test(tests, a_script_of_ones_own_shows_in_the_log_and_the_trace);
     tcase_add_test(tests, a_failure_shrinks_and_its_commands_replay_it);
     tcase_add_test(tests, a_worker_that_is_killed_fails_its_seed_and_ends_the_campaign);
+    tcase_add_test(tests, a_campaign_on_a_machine_names_it_in_its_replay_or_is_refused);
 }

@@ -17,7 +17,7 @@
 #define EFA                                                                                        \
     .answers = "efa", .efa = true, .shares_domains = true, .errors = ir_efa_errors,                \
     .receives = 256, .max_packet = 8192, .stripe_bytes = 512 << 10, .split_bytes = 64 << 10,       \
-    .latency_us = 75
+    .latency_us = 75, .needs = "a libfabric that was built with it, and a NIC in /dev/infiniband"
 
 /* Best first. "net" replaced "tcp" in libfabric 1.18, where it took that name. */
 static const struct ir_ofi_provider providers[] = {
@@ -40,6 +40,7 @@ static const struct ir_ofi_provider providers[] = {
      .queue_depth = 1024},
     /* A larger packet would be read by its target, later. The depth bounds what a port touches. */
     {.name = "shm",
+     .needs = "about 16 MiB free in /dev/shm for each processor",
      .shared_memory = true,
      .threadless = true,
      .fence_known = true,
@@ -120,10 +121,20 @@ static void name_providers(const struct fi_info *all, char *names, size_t size)
         names[strlen(names) - 1] = '\0';
 }
 
+static const char *needs_of(const char *wanted)
+{
+    for (const struct ir_ofi_provider *row = providers; row->name; row++)
+        if (!strcasecmp(row->name, wanted) || (row->answers && !strcasecmp(row->answers, wanted)))
+            return row->needs;
+    return NULL;
+}
+
 static ir_status explain_no_match(const struct fi_info *all, const char *wanted,
                                   struct ir_cause *why)
 {
     const char *filter = getenv("FI_PROVIDER");
+    const char *asked = *wanted || !filter ? wanted : filter;
+    const char *needs = needs_of(asked);
     char offered[200] = "";
 
     name_providers(all, offered, sizeof(offered));
@@ -134,6 +145,8 @@ static ir_status explain_no_match(const struct fi_info *all, const char *wanted,
         ir_cause_set(why, "libfabric has no usable provider, such as tcp or shm");
     if (filter && *filter)
         ir_append(why->text, sizeof(why->text), " under FI_PROVIDER=%.100s", filter);
+    if (needs)
+        ir_append(why->text, sizeof(why->text), "; %s needs %s", asked, needs);
     return IR_INVALID;
 }
 

@@ -21,6 +21,7 @@ struct ir_ofi_provider {
     const char *name;    /* libfabric's, unless `fabric` is set; NULL in the row for all others */
     const char *fabric;  /* one of several, of the provider that `answers` names */
     const char *answers; /* what users may also call it */
+    const char *needs;   /* of a host, or libfabric hides it with no word of why */
     float latency_us;
     bool sockets;        /* NICs are IP interfaces, and a closed port can leave sockets behind */
     bool shared_memory;  /* needs everything in shm.h */

@@ -35,30 +35,31 @@ static size_t forward(int from, int to, size_t most)
     return count > 0 && send(to, bytes, (size_t)count, 0) == count ? (size_t)count : 0;
 }
 
-/* Returns the connection to the target, which stays open and silent. */
-static int cut_a_packet(struct end *target)
+/*
+ * Returns the connection to the target, which stays open and silent. So must the sender: the target
+ * would refuse a later one that the kernel gave the same port number.
+ */
+static int cut_a_packet(struct end *sender, struct end *target)
 {
     struct sockaddr_in name;
     struct ir_address relay;
     struct ir_peer *peer;
     struct ir_cause why;
-    struct end sender;
     int listener = listen_on_loopback(&relay), near = -1, far = socket(AF_INET, SOCK_STREAM, 0);
     bool sent = false;
 
     memcpy(&name, target->port->address.bytes, sizeof(name));
     require(far >= 0 && !connect(far, (struct sockaddr *)&name, sizeof(name)), "cannot connect");
-    end_open(&sender, IR_CONTROL, PACKET);
-    require(!fabric->ops->insert_address(sender.port, &relay, &peer, &why), "%s", why.text);
-    for (size_t relayed = 0; relayed < RELAYED; seam_turn(&sender, target)) {
-        sent = sent || !fabric->ops->send(sender.port, peer, sender.buffer, PACKET, &why);
+    end_open(sender, IR_CONTROL, PACKET);
+    require(!fabric->ops->insert_address(sender->port, &relay, &peer, &why), "%s", why.text);
+    for (size_t relayed = 0; relayed < RELAYED; seam_turn(sender, target)) {
+        sent = sent || !fabric->ops->send(sender->port, peer, sender->buffer, PACKET, &why);
         if (near < 0 && (near = accept(listener, NULL, NULL)) < 0)
             continue;
         relayed += forward(near, far, RELAYED - relayed);
         forward(far, near, RELAYED);
     }
-    seam_idle(&sender, target, 3);
-    end_free(&sender);
+    seam_idle(sender, target, 3);
     close(near);
     close(listener);
     return far;
@@ -81,7 +82,7 @@ static void expect_to_hear(struct end *sender, struct ir_peer *peer, struct end 
  */
 START_TEST(packets_cut_short_do_not_deafen_a_port)
 {
-    struct end target, healthy;
+    struct end target, healthy, cut[CUTS];
     struct ir_cause why;
     int held[CUTS];
 
@@ -97,11 +98,13 @@ START_TEST(packets_cut_short_do_not_deafen_a_port)
                     why.text);
         else
             expect_to_hear(&healthy, peer, &target);
-        held[i] = cut_a_packet(&target);
+        held[i] = cut_a_packet(&cut[i], &target);
     }
     expect_to_hear(&healthy, peer, &target);
-    for (int i = 0; i < CUTS; i++)
+    for (int i = 0; i < CUTS; i++) {
         close(held[i]);
+        end_free(&cut[i]);
+    }
     end_free(&healthy);
     end_free(&target);
     seam_close();

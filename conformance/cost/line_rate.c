@@ -50,6 +50,9 @@ static bool pass(struct stream *stream, uint64_t goal)
 /* In Gb/s, from the first send on empty rails to the last acknowledgement. */
 static double carry(struct stream *streams, unsigned channels, uint64_t bytes)
 {
+    if (!channels)
+        give_up("the traffic", "it has no comm");
+
     uint64_t start = sim_now(), each = bytes / channels / streams->size;
     uint64_t goal = streams->sender.queue.posted + each;
 

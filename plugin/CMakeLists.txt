@@ -37,7 +37,8 @@ target_link_libraries(ironrail-discover PUBLIC ironrail-base PkgConfig::HWLOC)
 # Everything above the seam. The simulated build links these objects.
 add_library(ironrail-core OBJECT
   abi/calls.c abi/gpu.c abi/layout.c abi/process.c abi/tables.c
-  abi/metrics.c abi/monitor.c engine/snapshot.c
+  abi/metrics.c abi/monitor.c
+  engine/count.c engine/keeper.c engine/quiesce.c engine/snapshot.c
   abi/nccl_defaults.c abi/tuner.c tuner/model.c tuner/rules.c
   engine/channel.c engine/comm.c engine/connect.c engine/device.c engine/engine.c engine/epoch.c
   engine/fence.c engine/health.c engine/hello.c engine/inbound.c engine/lane.c engine/link.c

@@ -103,6 +103,23 @@ START_TEST(exit_tidies_up_while_other_threads_are_in_set_up_calls)
 }
 END_TEST
 
+static void start_afresh(void)
+{
+    alarm(10);
+    host_init(&host);
+    host_connect(&host);
+    host_transfer(&host);
+}
+
+START_TEST(a_child_forked_during_a_set_up_call_gets_its_own_engine)
+{
+    use_provider(TCP);
+    leave_threads_listing_devices();
+    for (int i = 0; i < 20; i++)
+        expect_clean_exit(TCP, start_afresh);
+}
+END_TEST
+
 static void leave_comms_open(void)
 {
     host_start(&host, NET_ANY_VERSION);
@@ -185,6 +202,7 @@ void add_exit_tests(TCase *tests)
     add_on_each_provider(tests, an_exit_handler_older_than_the_plugin_can_use_and_close_it);
     add_on_each_provider(tests, exit_while_a_thread_is_in_test);
     tcase_add_test(tests, exit_tidies_up_while_other_threads_are_in_set_up_calls);
+    tcase_add_test(tests, a_child_forked_during_a_set_up_call_gets_its_own_engine);
     add_on_each_provider(tests, exit_with_comms_open_leaves_no_file);
     add_on_each_provider(tests, a_forked_child_that_exits_harms_nothing);
     add_on_each_provider(tests, it_can_be_unloaded_and_loaded_again);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The metrics files, as node_exporter and `ironrail top` find them. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -101,6 +102,7 @@ START_TEST(counts_are_exact_and_outlast_their_comms)
     host_stop(&host);
     ck_assert_uint_eq(count_paths("%s/*", directory), 0);
     ck_assert(EVENTUALLY(count_threads() == 1));
+    ck_assert_ptr_null(dlopen(cli_sibling(CLI_OWN_PLUGIN), RTLD_NOW | RTLD_NOLOAD));
 }
 END_TEST
 
@@ -124,8 +126,7 @@ END_TEST
 /* The link is idle at the cut and no post fails, so it takes a lost stripe to find it. */
 START_TEST(a_lost_stripe_counts_against_its_own_rail)
 {
-    static const char *const costs[] = {"resends_total", "fences_total", "failovers_total",
-                                        "stall_seconds_total"};
+    static const char *const costs[] = {"resends_total", "fences_total", "failovers_total"};
     struct host host;
 
     setenv("IRONRAIL_RAILS", "2", 1);
@@ -138,8 +139,23 @@ START_TEST(a_lost_stripe_counts_against_its_own_rail)
     for (size_t i = 0; i < IR_COUNT(costs); i++)
         ck_assert_msg(figure("rails", 1, costs[i]) > 0 && figure("links", 0, costs[i]) > 0, "%s",
                       costs[i]);
+    ck_assert_double_gt(figure("rails", 1, "stall_seconds_total"), 0);
     ck_assert_double_eq(figure("rails", 0, "failovers_total"), 0);
     ck_assert_double_eq(figure("links", 0, "sent_messages_total"), 10);
+    host_stop(&host);
+}
+END_TEST
+
+/* A failover need not stall a link for as long as counts, but an outage does. */
+START_TEST(an_outage_counts_as_a_stall_of_the_link)
+{
+    struct host host;
+
+    setenv("IRONRAIL_FAULTS", "at 500ms drop for 2s", 1);
+    host_start(&host, NET_ANY_VERSION);
+    usleep(600000);
+    host_transfer(&host);
+    ck_assert(EVENTUALLY(figure("links", 0, "stall_seconds_total") > 0.1));
     host_stop(&host);
 }
 END_TEST
@@ -254,6 +270,23 @@ START_TEST(a_disk_that_hangs_holds_up_neither_traffic_nor_unloading)
 }
 END_TEST
 
+/* With no finalize, which v10 does not have and a later host may leave out. */
+START_TEST(a_writer_that_the_disk_holds_outlives_dlclose)
+{
+    struct host host;
+
+    disk_hangs = true;
+    host_start(&host, _i);
+    ck_assert(EVENTUALLY(writer_hangs));
+    host_disconnect(&host);
+    host_unload(&host);
+    disk_hangs = false;
+    ck_assert(EVENTUALLY(count_files() == 1));
+    host_start(&host, _i);
+    host_stop(&host);
+}
+END_TEST
+
 START_TEST(a_directory_that_cannot_be_written_draws_a_warning_and_is_tried_again)
 {
     struct host host;
@@ -318,11 +351,13 @@ static void add_tests(TCase *tests)
     add_on_each_provider(tests, counts_are_exact_and_outlast_their_comms);
     tcase_add_test(tests, top_names_the_peer_that_posts_no_receive);
     tcase_add_test(tests, a_lost_stripe_counts_against_its_own_rail);
+    tcase_add_test(tests, an_outage_counts_as_a_stall_of_the_link);
     tcase_add_test(tests, top_shows_a_drill);
     tcase_add_test(tests, top_tells_of_a_stopped_rank_at_both_ends);
     tcase_add_test(tests, only_old_files_of_the_plugin_are_swept);
     tcase_add_test(tests, exit_removes_a_process_s_own_file_and_no_other);
     tcase_add_test(tests, a_disk_that_hangs_holds_up_neither_traffic_nor_unloading);
+    tcase_add_loop_test(tests, a_writer_that_the_disk_holds_outlives_dlclose, 10, NET_NEWEST + 1);
     tcase_add_test(tests, a_directory_that_cannot_be_written_draws_a_warning_and_is_tried_again);
     tcase_add_loop_test(tests, names_stay_text, 0, IR_COUNT(names));
     tcase_add_test(tests, promtool_accepts_a_live_file);

@@ -55,11 +55,18 @@ const struct ir_machine *ir_host_machine(const struct ir_log *log)
     return &machine;
 }
 
+/* Another of the parent's threads may have had it. The child's init starts afresh in any case. */
+static void free_lock_in_child(void)
+{
+    process.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 __attribute__((constructor)) static void after_load(void)
 {
     static const struct ir_threads threads = {ir_ofi_start_thread, ir_ofi_join_thread};
 
     process.threads = &threads;
+    pthread_atfork(NULL, NULL, free_lock_in_child);
     ir_nccl_answer_to(getenv("NCCL_NET"));
 }
 

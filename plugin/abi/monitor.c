@@ -34,6 +34,7 @@ struct ir_monitor {
     bool failing;
 
     pthread_t thread;
+    void *library;        /* this one, held until the thread has ended */
     pthread_mutex_t lock; /* held while the engine or the log is in use, and never over the disk */
     pthread_cond_t wake;
     atomic_bool stopping;
@@ -133,14 +134,9 @@ static void *run(void *argument)
 
 static void describe(struct ir_process *process, struct ir_metrics_source *source)
 {
-    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
-
     source->identity = process->identity;
     source->run = (uint32_t)process->fabric->ops->random(process->fabric);
-    for (size_t i = 0; i < IR_COUNT(ranks) && !*source->rank; i++) {
-        const char *rank = ir_environment_find(ir_host_environment(), ranks[i]);
-        ir_append(source->rank, sizeof(source->rank), "%s", rank ? rank : "");
-    }
+    ir_append(source->rank, sizeof(source->rank), "%s", ir_launch_read(ir_host_environment()).rank);
 }
 
 /* The host may change its working directory later. */
@@ -152,6 +148,14 @@ static void name_files(struct ir_monitor *monitor, const char *directory)
     ir_append(monitor->path, PATH_MAX, "%s/ironrail-%u-%08x.prom", monitor->directory,
               monitor->source.identity.pid, monitor->source.run);
     ir_append(monitor->draft, PATH_MAX, "%s" DRAFT, monitor->path);
+}
+
+/* The disk may hold the thread past a dlclose, and by then it is too late to keep its code. */
+static void *hold_library(void)
+{
+    Dl_info library;
+
+    return dladdr(DRAFT, &library) ? dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD) : NULL;
 }
 
 void ir_process_start_monitor(struct ir_process *process, const char *directory)
@@ -175,17 +179,8 @@ void ir_process_start_monitor(struct ir_process *process, const char *directory)
         free(monitor);
         return;
     }
+    monitor->library = hold_library();
     process->monitor = monitor;
-}
-
-/* A thread that the disk holds is left to end by itself, and so its code has to stay. */
-static void leave_behind(struct ir_monitor *monitor)
-{
-    Dl_info library;
-
-    if (dladdr(DRAFT, &library))
-        dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
-    pthread_detach(monitor->thread);
 }
 
 void ir_process_stop_monitor(struct ir_process *process, bool exiting)
@@ -201,8 +196,11 @@ void ir_process_stop_monitor(struct ir_process *process, bool exiting)
         pthread_mutex_unlock(&monitor->lock);
     pthread_cond_signal(&monitor->wake);
     /* Longer than its sleep, which an exit may just fail to cut short. */
-    if (process->threads->join(monitor->thread, read_time(CLOCK_MONOTONIC) + 1500 * IR_MS))
-        free(monitor);
-    else
-        leave_behind(monitor);
+    if (!process->threads->join(monitor->thread, read_time(CLOCK_MONOTONIC) + 1500 * IR_MS)) {
+        pthread_detach(monitor->thread);
+        return;
+    }
+    if (monitor->library && !exiting) /* at exit this may be the last hold on the running code */
+        dlclose(monitor->library);
+    free(monitor);
 }

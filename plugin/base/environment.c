@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plugin/base/containers.h"
+
 const char *ir_environment_find(char *const *environment, const char *name)
 {
     size_t length = strcspn(name, "=");
@@ -14,6 +16,25 @@ const char *ir_environment_find(char *const *environment, const char *name)
         if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
             return *environment + length + 1;
     return NULL;
+}
+
+/* A launcher that runs inside another's job comes before it. */
+struct ir_launch ir_launch_read(char *const *environment)
+{
+    static const struct ir_launch names[] = {
+        {"RANK", "WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"PMI_RANK", "PMI_SIZE"},
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    };
+
+    for (size_t i = 0; i < IR_COUNT(names); i++) {
+        const char *rank = ir_environment_find(environment, names[i].rank);
+        const char *size = ir_environment_find(environment, names[i].size);
+        if (rank && *rank)
+            return (struct ir_launch){rank, size ? size : ""};
+    }
+    return (struct ir_launch){"", ""};
 }
 
 static size_t count_variables(char *const *environment)

@@ -20,6 +20,12 @@ struct ir_environment_change {
 /* The value in an environment of NAME=value strings, or NULL. `name` may end in =anything. */
 const char *ir_environment_find(char *const *environment, const char *name);
 
+/* What a launcher says of this process's job. What it does not say is "". */
+struct ir_launch {
+    const char *rank, *size;
+};
+struct ir_launch ir_launch_read(char *const *environment);
+
 /* Adds each NAME=value whose name is unset. `entries` ends with NULL. */
 ir_status ir_environment_add(const char *const *entries, struct ir_environment_change *change,
                              struct ir_cause *why);

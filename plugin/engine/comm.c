@@ -213,11 +213,9 @@ void ir_on_record(struct ir_link *link, const struct ir_record *record)
 
     if (!comm || comm->link != link)
         on_life_record(link, NULL, record);
-    else if (record->type < IR_RECORD_SMALL)
-        on_life_record(link, comm, record);
-    else if (comm->role == IR_IN) /* which is connected from the start */
+    else if (record->type >= IR_RECORD_SMALL && comm->role == IR_IN) /* connected from the start */
         ir_receive_on_record(comm, record);
-    else if (comm->peer_id)
+    else if (record->type >= IR_RECORD_SMALL && comm->peer_id)
         ir_send_on_record(comm, record);
     else
         on_life_record(link, comm, record);
@@ -270,6 +268,6 @@ void ir_close_comm(struct ir_comm *comm)
     ir_loopback_close(comm);
     ir_lock(&device->lock);
     ir_comm_free(comm);
-    ir_flush(device);
+    ir_device_flush(device);
     ir_unlock(&device->lock);
 }

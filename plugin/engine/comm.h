@@ -38,6 +38,7 @@ struct ir_comm {
     uint64_t stamp;                   /* the device's, when they were last all registered */
     TAILQ_HEAD(, ir_request) requests;
     unsigned request_count;
+    unsigned passes; /* tests that found the lock taken; only their thread uses it */
     TAILQ_HEAD(, ir_request) flushes;
 
     size_t max_message;
@@ -72,7 +73,7 @@ struct ir_request {
 struct ir_flush {
     struct ir_request request;
     struct ir_unflushed unflushed;
-    uint64_t began;
+    uint64_t began, ticket; /* the time, and the flusher's count then */
     bool probed, runtime_asked;
 };
 
@@ -162,6 +163,7 @@ void ir_loopback_close(struct ir_comm *comm);
 
 /* snapshot.c: adds its messages so far to a link's counts. */
 void ir_count_messages(const struct ir_comm *comm, uint64_t *counts);
+uint64_t ir_comm_messages(const struct ir_comm *comm);
 
 /* request.c */
 void ir_request_free(struct ir_request *request, enum ir_role role);

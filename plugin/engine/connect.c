@@ -129,7 +129,7 @@ ir_status ir_accept(struct ir_listener *listener, struct ir_comm **comm, struct 
     ir_lock(&device->lock);
     if (!listener->used)
         ir_progress(device);
-    ir_flush(device);
+    ir_device_flush(device);
     if (listener->comm) {
         *comm = listener->comm;
         listener->comm->owner = listener->owner;
@@ -221,7 +221,7 @@ static ir_status advance_connect(struct ir_device *device, const void *owner,
     if (status)
         return status;
     ir_progress(device);
-    ir_flush(device);
+    ir_device_flush(device);
 
     /* One that was connected and has failed since is handed over: its first use will say so. */
     if (comm->peer_id) {

@@ -160,6 +160,8 @@ void ir_note_opening(struct ir_device *device, unsigned rail, enum ir_role role,
 
 /* engine.c: for a timer that starts while the keeper dozes. */
 IR_RARE void ir_end_doze(struct ir_device *device);
+/* Given the engine. Returns how long the keeper may sleep. */
+uint64_t ir_keep_devices(void *argument);
 
 /* fence.c. The first two need both locks. */
 void ir_close_in_port(struct ir_device *device, unsigned rail);
@@ -170,7 +172,7 @@ void ir_tend_ports(struct ir_device *device);
 /* progress.c */
 void ir_poll_port(struct ir_device *device, unsigned rail, unsigned which);
 /* Posts what is ready. */
-void ir_flush(struct ir_device *device);
+void ir_device_flush(struct ir_device *device);
 /* For NCCL's threads: flushes, then polls the ports with work. What that brings is left to flush.
  */
 void ir_progress(struct ir_device *device);

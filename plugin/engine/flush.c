@@ -29,7 +29,8 @@ static ir_status start(struct ir_comm *comm, const struct ir_unflushed *unflushe
         return ir_no_memory(why);
     *flush = (struct ir_flush){.request = {.comm = comm, .role = IR_CONTROL},
                                .unflushed = *unflushed,
-                               .began = device->now};
+                               .began = device->now,
+                               .ticket = unflushed->flusher->count};
     TAILQ_INSERT_TAIL(&comm->flushes, &flush->request, in_comm);
     ir_flusher_read(device, unflushed);
     *request = &flush->request;
@@ -115,11 +116,12 @@ IR_STRETCH ir_status ir_flush_test(struct ir_request *request, struct ir_cause *
         probe_if_late(flush);
         ir_flusher_read(device, &flush->unflushed);
     }
-    ir_flush(device);
+    ir_device_flush(device);
     ir_unlock(&device->lock);
 
     struct ir_cause refusal;
-    if (ask_runtime && ir_flusher_ask_runtime(device, flush->unflushed.flusher, &refusal))
+    if (ask_runtime &&
+        ir_flusher_ask_runtime(device, flush->unflushed.flusher, flush->ticket, &refusal))
         ir_warn(device->engine->log, "a flush must wait for its NIC: %s", refusal.text);
     return status;
 }

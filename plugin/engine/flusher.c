@@ -178,14 +178,9 @@ void ir_flusher_note_miss(struct ir_device *device, const struct ir_unflushed *u
 }
 
 ir_status ir_flusher_ask_runtime(struct ir_device *device, struct ir_flusher *flusher,
-                                 struct ir_cause *why)
+                                 uint64_t ticket, struct ir_cause *why)
 {
     struct ir_gpus *gpus = device->engine->gpus;
-
-    ir_lock(&device->lock);
-    uint64_t ticket = flusher->count;
-    ir_unlock(&device->lock);
-
     ir_status status = gpus->ops->flush(gpus, flusher->word.gpu, why);
     if (status)
         return status;

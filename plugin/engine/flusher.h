@@ -60,9 +60,12 @@ ir_status ir_flusher_get(struct ir_device *device, int gpu, struct ir_flusher **
 void ir_flusher_read(struct ir_device *device, const struct ir_unflushed *unflushed);
 /* For a flush that has waited too long for them. */
 void ir_flusher_note_miss(struct ir_device *device, const struct ir_unflushed *unflushed);
-/* The other way, for a NIC that has died. Called with no lock. */
+/*
+ * The other way, for a NIC that has died. Called with no lock. It vouches only for the writes up to
+ * `ticket`, which have had their time: on some GPUs the runtime does nothing.
+ */
 ir_status ir_flusher_ask_runtime(struct ir_device *device, struct ir_flusher *flusher,
-                                 struct ir_cause *why);
+                                 uint64_t ticket, struct ir_cause *why);
 
 /* `error` is NULL if the provider reported none. */
 void ir_on_read_ended(struct ir_device *device, unsigned rail, struct ir_read *read,

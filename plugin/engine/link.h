@@ -231,6 +231,8 @@ IR_RARE void ir_count(struct ir_link *link, unsigned lane, enum ir_figure counte
 void ir_count_failover(struct ir_link *link, struct ir_lane *lane);
 /* `age` is how long something has been owed with no progress. */
 void ir_count_stall(struct ir_link *link, uint64_t age);
+/* How long probes have gone unanswered, while something was waiting. */
+uint64_t ir_link_silence(const struct ir_link *link);
 
 /* What the link's users provide. */
 void ir_on_record(struct ir_link *link, const struct ir_record *record);

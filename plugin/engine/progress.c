@@ -127,7 +127,7 @@ static IR_STRETCH void flush_links(struct ir_device *device)
         ir_link_flush(link);
 }
 
-void ir_flush(struct ir_device *device)
+void ir_device_flush(struct ir_device *device)
 {
     if (!TAILQ_EMPTY(&device->dirty_links))
         flush_links(device);
@@ -165,7 +165,7 @@ IR_STRETCH void ir_progress(struct ir_device *device)
     atomic_store_explicit(&device->polls, polls + 1, memory_order_relaxed);
     read_clock(device);
     device->last_activity = device->now;
-    ir_flush(device);
+    ir_device_flush(device);
     if (device->now >= device->next_sweep)
         sweep(device);
     else
@@ -177,9 +177,9 @@ void ir_progress_all(struct ir_device *device)
     uint64_t events = device->events;
 
     read_clock(device);
-    ir_flush(device);
+    ir_device_flush(device);
     sweep(device);
-    ir_flush(device);
+    ir_device_flush(device);
     if (device->events != events)
         device->last_activity = device->now;
 }

@@ -45,7 +45,7 @@ static ir_status add_memory(struct ir_memory *memory, const struct ir_extent *ex
         ask_for_writes_only(comm);
     if (comm->link)
         ir_lanes_announce(comm->link, comm->role);
-    ir_flush(device);
+    ir_device_flush(device);
     ir_unlock(&device->lock);
     return IR_OK;
 }
@@ -161,7 +161,7 @@ void ir_deregister(struct ir_memory *memory)
     if (placing)
         ir_comm_abort(comm, IR_MISUSE, &aborted);
     TAILQ_REMOVE(&comm->memories, memory, in_comm);
-    ir_flush(device);
+    ir_device_flush(device);
     ir_unlock(&device->lock);
     ir_unlock(&device->memory_lock);
 

@@ -3,6 +3,10 @@
  */
 #include "plugin/engine/comm.h"
 
+enum {
+    PASSES_A_TURN = 1024,
+};
+
 /* Callers pass the comm's role wherever they know it, which lets the compiler drop the other. */
 static struct ir_pool *pool_of(const struct ir_comm *comm, enum ir_role role)
 {
@@ -156,7 +160,7 @@ static void advance(const struct ir_request *request)
     if (batching)
         return;
     if (request->role == IR_OUT) {
-        ir_flush(device);
+        ir_device_flush(device);
         if (is_done(request, IR_OUT) && !ir_match_credits_run_low(&request->comm->sender))
             return;
     }
@@ -182,7 +186,7 @@ static void collect(struct ir_request *request, enum ir_role role, int *sizes)
     /* NCCL may now stop calling, and the sender is waiting for its acknowledgement. */
     if (role == IR_IN && !comm->request_count && comm->link) {
         comm->link->channel.gathering.left = 0;
-        ir_flush(comm->device);
+        ir_device_flush(comm->device);
     }
 }
 
@@ -207,13 +211,24 @@ static IR_STRETCH ir_status test_unfinished(struct ir_request *request, int *siz
     return status;
 }
 
+/*
+ * Whoever has the lock is doing the device's work, and queueing for it would only slow both. But a
+ * lock that others queue for is never found free, so now and then a test queues too.
+ */
+static IR_RARE bool take_a_turn(struct ir_comm *comm)
+{
+    if (++comm->passes % PASSES_A_TURN)
+        return false;
+    ir_lock(&comm->device->lock);
+    return true;
+}
+
 static ir_status test(struct ir_request *request, enum ir_role role, int *sizes,
                       struct ir_cause *why)
 {
     struct ir_device *device = request->comm->device;
 
-    /* Whoever has the lock is doing the device's work, and queueing for it would only slow both. */
-    if (!ir_try_lock(&device->lock))
+    if (!ir_try_lock(&device->lock) && !take_a_turn(request->comm))
         return IR_AGAIN;
     if (!is_done(request, role))
         return test_unfinished(request, sizes, why);

@@ -84,7 +84,7 @@ static IR_STRETCH void match(struct ir_comm *comm, struct ir_send *send)
     if (send->state == IR_SEND_COPIED)
         comm->device->batching = true;
     else
-        ir_flush(comm->device);
+        ir_device_flush(comm->device);
 }
 
 void ir_send_start(struct ir_comm *comm, struct ir_send *send, const struct ir_span *span)

@@ -175,6 +175,29 @@ static void *begin_withheld_flush(struct single *single)
     return request;
 }
 
+/* The runtime's flush may do nothing, so it cannot vouch for what has only just landed. */
+static void runtime_is_not_believed_for_a_later_message(void)
+{
+    struct single first = receive_on_all_rails(STRIPED), second = single_open(STRIPED);
+    void *flush = rank_id() == RECEIVER ? begin_withheld_flush(&first) : NULL;
+
+    rank_pause(25 * IR_MS);
+    rank_barrier();
+    single_move(&second);
+    if (rank_id() == RECEIVER) {
+        uint64_t landed = rank_now();
+        expect_success("test of a flush", request_finish(flush, 0, NULL));
+        flush = single_begin_flush(&second);
+        expect(flush, "a message that landed %u us ago counts as flushed, with no read",
+               (unsigned)((rank_now() - landed) / IR_US));
+        sim_release(RECEIVER);
+        expect_success("test of a flush", request_finish(flush, 0, NULL));
+    }
+    rank_barrier();
+    single_close(&first);
+    single_close(&second);
+}
+
 static void flush_survives_the_loss_of_its_port(void)
 {
     start_lacking(SIM_GPU_FLUSH);
@@ -303,6 +326,7 @@ static const struct test_case cases[] = {
     CASE(flush_survives_the_loss_of_its_port, 2, STAGED, .rails = 2),
     CASE(reads_that_outlive_their_comm_harm_no_other, 2, STAGED, .rails = 2),
     CASE(finalize_during_a_flush_leaves_nothing, 2, GPU | SIMULATED, .rails = 2),
+    CASE(runtime_is_not_believed_for_a_later_message, 2, GPU | SIMULATED, .rails = 2),
     CASE(flush_needs_no_peer, 2, GPU | SIMULATED, .rails = 2),
 };
 CASE_GROUP(gpu_flush, cases);

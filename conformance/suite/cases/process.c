@@ -73,6 +73,36 @@ static void two_progress_threads_share_a_device(void)
         flow_close(flows[i]);
 }
 
+static atomic_bool enough_accepts;
+
+static void accept_in_vain(void *listener)
+{
+    for (void *comm = NULL; !enough_accepts;)
+        expect_success("accept", proxy_accept(rank_proxy(), &listener, &comm));
+}
+
+/* Service threads spin so until their peers connect, which may first need this very transfer. */
+static void transfer_goes_on_while_other_threads_spin_in_accept(void)
+{
+    struct flow *flow = flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 20});
+    struct rank_thread services[3];
+    void *listeners[IR_COUNT(services)];
+    size_t count = rank_id() == RECEIVER ? IR_COUNT(services) : 0;
+    uint8_t handle[NCCL_HANDLE_BYTES];
+
+    for (size_t i = 0; i < count; i++) {
+        expect_success("listen", proxy_listen(rank_proxy(), handle, &listeners[i]));
+        rank_thread_start(&services[i], accept_in_vain, listeners[i]);
+    }
+    rank_pause(100 * IR_MS);
+    flow_finish(flow);
+    if (count)
+        enough_accepts = true;
+    for (size_t i = 0; i < count; i++)
+        rank_thread_join(&services[i]);
+    flow_close(flow);
+}
+
 static void open_flow(void *flow)
 {
     *(struct flow **)flow = flow_open(SENDER, RECEIVER, &sampler);
@@ -208,14 +238,35 @@ static void exit_while_a_thread_is_in_test(void)
     rank_exit();
 }
 
+/* The small send is done at once, though only the wait at exit can get it through the outage. */
+static void exit_delivers_what_was_done_while_a_thread_is_in_test(void)
+{
+    static struct rank_thread progress;
+
+    if (rank_id() == SENDER)
+        rank_setenv("IRONRAIL_FAULTS", "at 200ms drop for 350ms");
+    rank_start();
+    struct flow *last = flow_open(SENDER, RECEIVER, &(struct plan){SIZES(8), .receives = 1});
+    struct flow *unmatched = flow_open(RECEIVER, SENDER, &sampler);
+    rank_pause(250 * IR_MS);
+    flow_finish(last);
+    if (rank_id() == SENDER) {
+        flow_fill(unmatched);
+        rank_thread_start(&progress, poll_for_ever, unmatched);
+    }
+    rank_exit();
+}
+
 static const struct test_case cases[] = {
     CASE(connections_are_made_while_another_thread_transfers, 2, ANY_PLUGIN | REAL),
     CASE(memory_is_registered_on_a_busy_comm, 2, ANY_PLUGIN | REAL),
     CASE(two_progress_threads_share_a_device, 2, ANY_PLUGIN | REAL),
+    CASE(transfer_goes_on_while_other_threads_spin_in_accept, 2, REAL | APART),
     CASE(comm_outlives_the_thread_that_made_it, 2, ANY_PLUGIN | REAL),
     CASE(fork_in_mid_transfer_harms_nothing, 2, REAL),
     CASE(descriptor_limit_is_named_and_spares_older_comms, 3, REAL | APART | IMPATIENT | LONG),
     CASE(comm_can_be_closed_by_an_earlier_exit_handler, 2, REAL | APART | UNSTARTED),
     CASE(exit_while_a_thread_is_in_test, 2, REAL | APART),
+    CASE(exit_delivers_what_was_done_while_a_thread_is_in_test, 2, REAL | APART | UNSTARTED),
 };
 CASE_GROUP(process, cases);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "plugin/base/containers.h"
+#include "plugin/base/environment.h"
 #include "plugin/base/quantity.h"
 #include "plugin/base/text.h"
 #include "plugin/fabric/drill/drill.h"
@@ -22,17 +23,6 @@ struct rails {
     unsigned total; /* what fusing all devices would give */
 };
 
-/* Empty if unset. */
-static const char *variable(char *const *environment, const char *name)
-{
-    size_t length = strlen(name);
-
-    for (; environment && *environment; environment++)
-        if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
-            return *environment + length + 1;
-    return "";
-}
-
 static int number_or(const char *text, int otherwise)
 {
     const char *digits = text + strspn(text, " \t");
@@ -43,25 +33,11 @@ static int number_or(const char *text, int otherwise)
     return alone && ir_parse_decimal(digits, length, 1, INT_MAX, &number) ? (int)number : otherwise;
 }
 
-/* A launcher that runs inside another's job comes before it. */
 static struct job find_job(char *const *environment)
 {
-    static const struct {
-        const char *rank, *size;
-    } launchers[] = {
-        {"RANK", "WORLD_SIZE"},
-        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-        {"PMI_RANK", "PMI_SIZE"},
-        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-    };
+    struct ir_launch launch = ir_launch_read(environment);
 
-    for (size_t i = 0; i < IR_COUNT(launchers); i++) {
-        const char *rank = variable(environment, launchers[i].rank);
-        if (*rank)
-            return (struct job){number_or(rank, IR_NO_RANK),
-                                number_or(variable(environment, launchers[i].size), 0)};
-    }
-    return (struct job){.rank = IR_NO_RANK};
+    return (struct job){number_or(launch.rank, IR_NO_RANK), number_or(launch.size, 0)};
 }
 
 /* What reads as a script is one. Otherwise its looks decide which failure is the one to tell. */

@@ -8,6 +8,9 @@ on:
       lanes:
         type: string
         required: true
+      full:
+        type: boolean
+        default: false
 
 permissions:
   contents: read
@@ -36,6 +39,7 @@ jobs:
         shell: bash
         env:
           LANES_TO_RUN: ${{ inputs.lanes }}
+          FULL: ${{ inputs.full && '1' || '' }}
           CUDA_HOME: /opt/conda/envs/cuda/targets/x86_64-linux
         run: xargs ci/test <<<"$LANES_TO_RUN"
       - name: Keep the shrunk failures

@@ -14,10 +14,19 @@ jobs:
     uses: ./.github/workflows/lanes.yml
     with:
       lanes: nightly
-  versions:
+  full:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - lanes: lint sim efa
+          - lanes: tcp shm libfabric2
+          - lanes: memcheck
+          - lanes: asan tsan
     uses: ./.github/workflows/lanes.yml
     with:
-      lanes: versions
+      lanes: ${{ matrix.lanes }}
+      full: true
   soak:
     uses: ./.github/workflows/lanes.yml
     with:

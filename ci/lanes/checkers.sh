@@ -13,7 +13,7 @@ ASAN_CASES+=,fused_device_fails_over,mangled_packets
 checked_suite() {
     local part=(--only "$3") provider
 
-    [[ ! ${CHECK_ALL-} ]] || part=()
+    [[ ! ${FULL-} ]] || part=()
     local run=(ci/checked "$1" "$2/ironrail" check --quiet --timeout 600 "${part[@]}")
     beside 100 tally "$1: the simulator" env IRONRAIL_RAILS=2 "${run[@]}" --sim efa
     for provider in tcp shm; do
@@ -30,7 +30,7 @@ build_sanitized() {
 }
 
 lane memcheck "planted mistakes, and part of the suite on the simulator, tcp and shm, under" \
-    "valgrind. With CHECK_ALL=1, this lane and the next two run the whole suite"
+    "valgrind"
 lane_memcheck() {
     on_loopback 100 tally "memcheck: planted mistakes" conformance/memcheck/judge memcheck "$BUILD"
     checked_suite memcheck "$BUILD" "$MEMCHECK_CASES"

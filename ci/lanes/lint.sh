@@ -45,9 +45,14 @@ check_format() {
     find plugin simfabric conformance -name '*.[ch]' -exec clang-format --dry-run --Werror {} +
 }
 
+# check_tidiness BUILD JOBS. At its usual depth the analyzer takes five times as long as all else.
 check_tidiness() {
+    local depth=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=10000})
+
+    [[ ! ${FULL-} ]] || depth=()
     find plugin simfabric conformance -name '*.c' -print0 |
-        xargs -0 -n 4 -P "$CORES" clang-tidy --quiet -p "$1"
+        xargs -0 -n 4 -P "$2" clang-tidy --quiet -p "$1" "${depth[@]}" 2>&1 |
+        { grep -vE '^[0-9]+ warnings? generated\.$' || true; }
 }
 
 check_scripts() {
@@ -71,11 +76,13 @@ with_tool() {
 
 lane lint "clang-format, clang-tidy, shellcheck, warnings as errors, direction of includes"
 lane_lint() {
+    local jobs=$(((CORES + 1) / 2))
+
     verdict "warnings as errors" compiler_had_no_complaint
     verdict "includes point one way" includes_point_one_way
     verdict "the engine stays behind the seam" engine_stays_behind_the_seam \
         "$BUILD/plugin/CMakeFiles/ironrail-core.dir" # the library's own objects hold no code yet
     with_tool 100 clang-format check_format
-    with_tool $((100 * CORES - 50)) clang-tidy check_tidiness "$BUILD"
+    with_tool $((100 * jobs)) clang-tidy check_tidiness "$BUILD" "$jobs"
     with_tool 100 shellcheck check_scripts
 }

@@ -21,6 +21,6 @@ lane_performance() {
     elif ! need_packages jq gnuplot-nox; then
         skip performance "its packages are not installed"
     else
-        beside 150 verdict "ci/performance --smoke" performance_script_works
+        beside 130 verdict "ci/performance --smoke" performance_script_works
     fi
 }

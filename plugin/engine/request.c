@@ -4,7 +4,7 @@
 #include "plugin/engine/comm.h"
 
 enum {
-    PASSES_A_TURN = 1024,
+    PASSES_A_TURN = 64,
 };
 
 /* Callers pass the comm's role wherever they know it, which lets the compiler drop the other. */

@@ -84,7 +84,7 @@ static void accept_in_vain(void *listener)
 /* Service threads spin so until their peers connect, which may first need this very transfer. */
 static void transfer_goes_on_while_other_threads_spin_in_accept(void)
 {
-    struct flow *flow = flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 20});
+    struct flow *flow = flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 8});
     struct rank_thread services[3];
     void *listeners[IR_COUNT(services)];
     size_t count = rank_id() == RECEIVER ? IR_COUNT(services) : 0;

@@ -215,12 +215,12 @@ static IR_STRETCH ir_status test_unfinished(struct ir_request *request, int *siz
  * Whoever has the lock is doing the device's work, and queueing for it would only slow both. But a
  * lock that others queue for is never found free, so now and then a test queues too.
  */
-static IR_RARE bool take_a_turn(struct ir_comm *comm)
+static IR_RARE ir_status pass_or_queue(struct ir_request *request, int *sizes, struct ir_cause *why)
 {
-    if (++comm->passes % PASSES_A_TURN)
-        return false;
-    ir_lock(&comm->device->lock);
-    return true;
+    if (++request->comm->passes % PASSES_A_TURN)
+        return IR_AGAIN;
+    ir_lock(&request->comm->device->lock);
+    return test_unfinished(request, sizes, why);
 }
 
 static ir_status test(struct ir_request *request, enum ir_role role, int *sizes,
@@ -228,8 +228,8 @@ static ir_status test(struct ir_request *request, enum ir_role role, int *sizes,
 {
     struct ir_device *device = request->comm->device;
 
-    if (!ir_try_lock(&device->lock) && !take_a_turn(request->comm))
-        return IR_AGAIN;
+    if (!ir_try_lock(&device->lock))
+        return pass_or_queue(request, sizes, why);
     if (!is_done(request, role))
         return test_unfinished(request, sizes, why);
     collect(request, role, sizes);

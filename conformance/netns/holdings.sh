@@ -7,7 +7,8 @@
 
 FEWEST_SAMPLES=6
 HEAP_SLACK_KIB=4096 RESIDENT_SLACK_KIB=12288 DESCRIPTOR_SLACK=8
-PORT_LEAK_KIB=2 # more than the provider loses when a port is closed
+# What libfabric 1 may lose at a closed port. Its few small blocks each keep a page resident.
+PORT_HEAP_KIB=2 PORT_RESIDENT_KIB=16
 
 # A spare port takes megabytes, and goes soon after a repair. A host that still has one is left out.
 record_holdings() {
@@ -48,8 +49,9 @@ is_flat() {
 
 # expect_flat_holdings SECONDS: a soak of five minutes or more must have samples enough.
 expect_flat_holdings() {
-    local host samples closed growing=
+    local host samples closed growing='' heap=0 resident=0
 
+    ! grep -qF '(libfabric 1.' "$LOG" || heap=$PORT_HEAP_KIB resident=$PORT_RESIDENT_KIB
     for host in "${hosts[@]}"; do
         touch "/run/$host.holdings"
         mapfile -t samples <"/run/$host.holdings"
@@ -59,10 +61,10 @@ expect_flat_holdings() {
             continue
         fi
         read -r _ _ _ closed _ <<<"${samples[-1]}"
-        echo "host $host closed $closed ports," \
-            "at which the provider may have leaked $((closed * PORT_LEAK_KIB)) KiB"
-        is_flat "KiB of heap" 1 $HEAP_SLACK_KIB $PORT_LEAK_KIB "${samples[@]}" || growing+=" $host"
-        is_flat "KiB resident" 2 $RESIDENT_SLACK_KIB $PORT_LEAK_KIB "${samples[@]}" ||
+        echo "host $host closed $closed ports, at which the provider may have leaked" \
+            "$((closed * heap)) KiB, and kept $((closed * resident)) KiB resident"
+        is_flat "KiB of heap" 1 $HEAP_SLACK_KIB "$heap" "${samples[@]}" || growing+=" $host"
+        is_flat "KiB resident" 2 $RESIDENT_SLACK_KIB "$resident" "${samples[@]}" ||
             growing+=" $host"
         is_flat descriptors 3 $DESCRIPTOR_SLACK 0 "${samples[@]}" || growing+=" $host"
     done

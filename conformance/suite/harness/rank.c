@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <valgrind/valgrind.h>
 
 #include "conformance/suite/harness/warnings.h"
 
@@ -22,6 +23,11 @@ struct proxy *rank_proxy(void)
 bool on_simulator(void)
 {
     return stage.target.profile != NULL;
+}
+
+bool is_slowed(void)
+{
+    return RUNNING_ON_VALGRIND && !on_simulator();
 }
 
 struct dice shared_dice(uint64_t stream)

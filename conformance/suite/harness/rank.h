@@ -10,8 +10,9 @@
 #include "plugin/fabric/fabric.h"
 
 /* Long enough that a busy machine does not starve a live peer for a whole one. */
-#define SHORT_TIMEOUT (500 * IR_MS)
-#define SHORT_TIMEOUT_TEXT "500ms"
+#define SHORT_TIMEOUT (is_slowed() ? 5 * IR_SECOND : 500 * IR_MS)
+#define SHORT_TIMEOUT_TEXT (is_slowed() ? "5s" : "500ms")
+bool is_slowed(void); /* by valgrind, in real time */
 
 unsigned rank_id(void);
 struct proxy *rank_proxy(void);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 #include "conformance/suite/harness/arena.h"
 #include "conformance/suite/harness/case.h"
@@ -36,6 +37,9 @@ static size_t heap_bytes(void)
 
 static size_t resident_bytes(void)
 {
+    if (RUNNING_ON_VALGRIND) /* whose own memory would count */
+        return 0;
+
     FILE *statm = fopen("/proc/self/statm", "re");
     char line[128], *after_size;
 

@@ -38,19 +38,25 @@ struct report {
     struct verdict shrunk;
 };
 
-void put_shell_word(FILE *out, const char *word)
+static void put_quoted(FILE *out, const char *word)
 {
     static const char harmless[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./";
     bool quoted = !*word || word[strspn(word, harmless)];
 
-    fputs(quoted ? " '" : " ", out);
+    fputs(quoted ? "'" : "", out);
     for (; *word; word++)
         if (*word == '\'')
             fputs("'\\''", out);
         else
             fputc(*word, out);
     fputs(quoted ? "'" : "", out);
+}
+
+void put_shell_word(FILE *out, const char *word)
+{
+    fputc(' ', out);
+    put_quoted(out, word);
 }
 
 static FILE *open_text(char *text, size_t room)
@@ -70,9 +76,8 @@ static FILE *open_command(const struct campaign *campaign, char *text)
     for (char **entry = environ; campaign->machine && *entry; entry++)
         if (!strncmp(*entry, "SIM_EFA_", strlen("SIM_EFA_")) && strchr(*entry, '=')) {
             const char *value = strchr(*entry, '=') + 1;
-            fprintf(out, "%.*s", (int)(value - *entry), *entry);
-            put_shell_word(out, value);
-            fputc(' ', out);
+            fprintf(out, " %.*s", (int)(value - *entry), *entry);
+            put_quoted(out, value);
         }
     put_shell_word(out, campaign->program);
     fputs(" sim", out);

@@ -209,7 +209,12 @@ START_TEST(a_campaign_on_a_machine_names_it_in_its_replay_or_is_refused)
         skip("this build has no CUDA");
     struct run run = run_expecting(CLI_FAILED, "SIM_EFA_LACKS=efa,efa-direct ironrail sim "
                                                "--machine p4d --seed 1 --no-shrink");
-    assert_contains(run.out, "replay: SIM_EFA_LACKS=efa,efa-direct ironrail sim --machine p4d ");
+    assert_contains(run.out, "replay: SIM_EFA_LACKS='efa,efa-direct' ironrail sim --machine p4d ");
+
+    const char *replay = strstr(run.out, "replay: ") + strlen("replay: ");
+    struct run again =
+        run_expecting(CLI_FAILED, "%.*s --no-shrink", (int)strcspn(replay, "\n"), replay);
+    assert_contains(again.out, "FAIL seed-1: ");
 }
 END_TEST
 

@@ -117,8 +117,9 @@ START_TEST(a_small_dev_shm_is_named_as_what_hides_shm)
 {
     if (await_exit(run_start(WITH_SMALL_SHM "'").pid))
         skip("cannot make a mount namespace");
-    struct run run =
-        run_expecting(CLI_FAILED, WITH_SMALL_SHM " && %s=shm exec ironrail info'", ways_to_ask[_i]);
+    struct run run = run_expecting(
+        CLI_FAILED, WITH_SMALL_SHM " && IRONRAIL_PROVIDER= %s=shm exec ironrail info'",
+        ways_to_ask[_i]);
     assert_contains(run.err, "shm needs about 16 MiB free in /dev/shm");
 }
 END_TEST

@@ -45,7 +45,7 @@ ir_status ir_flush_receives(struct ir_comm *comm, const struct ir_span *spans, u
     *request = NULL;
     ir_lock(&comm->device->lock);
     ir_status status = gather(comm, spans, count, &unflushed, why);
-    if (!status && ir_unflushed_rails(&unflushed))
+    if (!status && unflushed.flusher && ir_unflushed_rails(&unflushed))
         status = start(comm, &unflushed, request, why);
     if (IR_TRACING && *request)
         IR_TRACE(ir_trace_begin(*request, IR_TRACE_flush, spans, count));

@@ -97,7 +97,7 @@ void *host_post_receive(struct host *host)
     return request;
 }
 
-static void transfer(struct host *host, int size)
+static void transfer(struct host *host, int size, useconds_t pause)
 {
     struct end *sender = &host->sender;
     int sent = 0, received = 0, received_size = -1;
@@ -107,6 +107,8 @@ static void transfer(struct host *host, int size)
         host->receiver.buffer[i] = ~sender->buffer[i];
     }
     void *send = NULL, *receive = host_post_receive(host);
+    if (pause)
+        usleep(pause);
     while (!sent || !received) {
         if (!send)
             MUST(net_isend(&host->net, sender->comm, sender->buffer, size, 0, sender->memory,
@@ -122,8 +124,13 @@ static void transfer(struct host *host, int size)
 
 void host_transfer(struct host *host)
 {
-    transfer(host, 8);
-    transfer(host, BUFFER_BYTES);
+    transfer(host, 8, 0);
+    transfer(host, BUFFER_BYTES, 0);
+}
+
+void host_send_late(struct host *host, useconds_t pause)
+{
+    transfer(host, BUFFER_BYTES, pause);
 }
 
 static void take_buffer(struct host *host, struct end *end)

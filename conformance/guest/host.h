@@ -4,6 +4,8 @@
 #ifndef CONFORMANCE_GUEST_HOST_H
 #define CONFORMANCE_GUEST_HOST_H
 
+#include <unistd.h>
+
 #include "conformance/nccl/net.h"
 #include "conformance/nccl/tuner.h"
 
@@ -34,6 +36,9 @@ void host_stop(struct host *host);
 
 /* Gives the request. */
 void *host_post_receive(struct host *host);
+
+/* A large message, checked, that is sent so many microseconds after its receive was posted. */
+void host_send_late(struct host *host, useconds_t pause);
 
 /* A tuner's whole life, for two nodes. Gives its protocol for an all-reduce where NCCL likes LL. */
 int host_tune(struct tuner *tuner);

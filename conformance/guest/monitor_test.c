@@ -123,7 +123,10 @@ START_TEST(top_names_the_peer_that_posts_no_receive)
 }
 END_TEST
 
-/* The link is idle at the cut and no post fails, so it takes a lost stripe to find it. */
+/*
+ * The stripes are the first traffic after the cut. Anything before them could bring a probe, which
+ * would find the dead rail at no cost.
+ */
 START_TEST(a_lost_stripe_counts_against_its_own_rail)
 {
     static const char *const costs[] = {"resends_total", "fences_total", "failovers_total"};
@@ -132,8 +135,8 @@ START_TEST(a_lost_stripe_counts_against_its_own_rail)
     setenv("IRONRAIL_RAILS", "2", 1);
     setenv("IRONRAIL_FAULTS", "at 500ms rail 1 drop", 1);
     host_start(&host, NET_ANY_VERSION);
-    usleep(600000);
-    for (int i = 0; i < 4; i++)
+    host_send_late(&host, 600000);
+    for (int i = 0; i < 3; i++)
         host_transfer(&host);
     ck_assert(top_says("DOWN"));
     for (size_t i = 0; i < IR_COUNT(costs); i++)
@@ -141,7 +144,7 @@ START_TEST(a_lost_stripe_counts_against_its_own_rail)
                       costs[i]);
     ck_assert_double_gt(figure("rails", 1, "stall_seconds_total"), 0);
     ck_assert_double_eq(figure("rails", 0, "failovers_total"), 0);
-    ck_assert_double_eq(figure("links", 0, "sent_messages_total"), 10);
+    ck_assert_double_eq(figure("links", 0, "sent_messages_total"), 9);
     host_stop(&host);
 }
 END_TEST

@@ -115,10 +115,12 @@ static bool is_forlorn(const struct ir_write *write, uint64_t wait)
            write->link->sets.mute & IR_BIT(write->posting.lane);
 }
 
+/* A jam outlasts the drain that it began, in which there may be no write to refuse. */
 bool ir_writes_clog(const struct ir_device *device, const struct ir_rail *rail)
 {
     uint64_t wait = device->policy->drain_wait;
-    bool jammed = rail->jammed_at && device->now - rail->jammed_at < wait;
+    uint64_t judged_at = rail->spent_since ? rail->spent_since : device->now;
+    bool jammed = rail->jammed_at && rail->jammed_at + wait > judged_at;
     const struct ir_write *write;
 
     TAILQ_FOREACH(write, &rail->writes, in_rail) {

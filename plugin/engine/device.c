@@ -138,9 +138,12 @@ void ir_device_close(struct ir_device *device)
 {
     struct ir_link *link, *next;
 
-    /* A farewell may be lost, and then the peer finds out by its timeout. */
+    /*
+     * A peer that has been answered may already count the link as established. A farewell may be
+     * lost, and then the peer finds out by its timeout.
+     */
     TAILQ_FOREACH(link, &device->links, in_all)
-        if (link->established && !link->failure)
+        if (link->peer_id && !link->failure)
             ir_channel_say_farewell(link);
     TAILQ_FOREACH_SAFE(link, &device->links, in_all, next)
         ir_link_free(link);

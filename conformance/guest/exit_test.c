@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "conformance/guest/guest.h"
 #include "conformance/guest/host.h"
@@ -120,6 +121,94 @@ START_TEST(a_child_forked_during_a_set_up_call_gets_its_own_engine)
 }
 END_TEST
 
+/* A logger is called from the middle of init. */
+static void fork_and_init(int level, unsigned long subsystems, const char *file, int line,
+                          const char *format, ...)
+{
+    (void)level, (void)subsystems, (void)file, (void)line, (void)format;
+    if (tests_made++)
+        return;
+    pid_t child = cli_fork();
+    if (child == 0) {
+        alarm(10);
+        ck_assert_int_ne(net_init(&host.net, 1, host_log, &host.context), NCCL_SUCCESS);
+        assert_contains(host_warnings(), "was forked while its parent");
+        _exit(EXIT_SUCCESS);
+    }
+    ck_assert_int_eq(await_exit(child), 0);
+}
+
+START_TEST(a_child_forked_during_init_is_refused_and_told_why)
+{
+    use_provider(TCP);
+    host_load(&host, NET_ANY_VERSION);
+    ck_assert_int_eq(net_init(&host.net, 1, fork_and_init, &host.context), NCCL_SUCCESS);
+    ck_assert_int_gt(tests_made, 0);
+    host_connect(&host);
+    transfer_and_stop();
+}
+END_TEST
+
+static atomic_bool parked;
+static useconds_t park_after;
+
+static void park(int number)
+{
+    (void)number;
+    for (parked = true;;)
+        pause();
+}
+
+/* A small message is copied under its device's lock, which a crash handler then keeps for good. */
+static void *crash_in_isend(void *unused)
+{
+    void *page = mmap(NULL, 8, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *memory, *request;
+
+    usleep(park_after);
+    signal(SIGSEGV, park);
+    if (!net_register(&host.net, host.sender.comm, page, 8, NCCL_PTR_HOST, &memory) &&
+        !mprotect(page, 8, PROT_NONE))
+        net_isend(&host.net, host.sender.comm, page, 8, 0, memory, &request);
+    return unused;
+}
+
+static void expect_no_loss(void)
+{
+    ck_assert_msg(!strstr(host_warnings(), "never confirmed"), "%s", host_warnings());
+    if (!park_after)
+        assert_contains(host_warnings(), "device 0 is still in use");
+}
+
+/* The send on the second device is done at once, but only the wait at exit can deliver it. */
+static void crash_on_one_device_and_owe_on_another(void)
+{
+    void *request = NULL;
+    pthread_t thread;
+
+    alarm(20);
+    atexit(expect_no_loss);
+    setenv("IRONRAIL_FAULTS", "at 200ms drop for 350ms", 1);
+    host_start(&host, NET_NEWEST);
+    struct host other = host;
+    ck_assert_int_eq(net_fuse(&host.net, &host.device, 1, &other.device), NCCL_SUCCESS);
+    host_connect(&other);
+    usleep(250000);
+    net_isend(&host.net, other.sender.comm, NULL, 0, 0, NULL, &request);
+    ck_assert_ptr_nonnull(request);
+    for (int done = 0; !done;)
+        ck_assert_int_eq(net_test(&host.net, request, &done, NULL), NCCL_SUCCESS);
+    ck_assert_int_eq(pthread_create(&thread, NULL, crash_in_isend, NULL), 0);
+    ck_assert(park_after || EVENTUALLY(parked));
+}
+
+/* Before the wait at exit, and then in the middle of it. */
+START_TEST(a_device_that_stays_locked_neither_hangs_exit_nor_costs_another_its_wait)
+{
+    park_after = _i * 100000;
+    expect_clean_exit(TCP, crash_on_one_device_and_owe_on_another);
+}
+END_TEST
+
 static void leave_comms_open(void)
 {
     host_start(&host, NET_ANY_VERSION);
@@ -203,6 +292,9 @@ void add_exit_tests(TCase *tests)
     add_on_each_provider(tests, exit_while_a_thread_is_in_test);
     tcase_add_test(tests, exit_tidies_up_while_other_threads_are_in_set_up_calls);
     tcase_add_test(tests, a_child_forked_during_a_set_up_call_gets_its_own_engine);
+    tcase_add_test(tests, a_child_forked_during_init_is_refused_and_told_why);
+    tcase_add_loop_test(
+        tests, a_device_that_stays_locked_neither_hangs_exit_nor_costs_another_its_wait, 0, 2);
     add_on_each_provider(tests, exit_with_comms_open_leaves_no_file);
     add_on_each_provider(tests, a_forked_child_that_exits_harms_nothing);
     add_on_each_provider(tests, it_can_be_unloaded_and_loaded_again);

@@ -71,10 +71,10 @@ void host_connect(struct host *host)
     _Alignas(max_align_t) char handle[NCCL_HANDLE_BYTES];
     void *listener, *sender = NULL, *receiver = NULL;
 
-    MUST(net_listen(&host->net, host->context, 0, handle, &listener));
+    MUST(net_listen(&host->net, host->context, host->device, handle, &listener));
     while (!sender || !receiver) {
         if (!sender)
-            MUST(net_connect(&host->net, host->context, 0, handle, &sender, NULL));
+            MUST(net_connect(&host->net, host->context, host->device, handle, &sender, NULL));
         if (!receiver)
             MUST(net_accept(&host->net, listener, &receiver, NULL));
     }

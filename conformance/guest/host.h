@@ -18,6 +18,7 @@ struct end {
 struct host {
     struct net net;
     void *context;
+    int device; /* of its comms */
     struct end sender, receiver;
 };
 

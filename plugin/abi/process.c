@@ -199,7 +199,9 @@ static ir_status add_context(struct ir_process *process, int version, struct ir_
 
     if (!context)
         return ir_no_memory(why);
+    process->changing = !process->engine;
     ir_status status = process->engine ? IR_OK : start(process, version, why);
+    process->changing = false;
     if (status) {
         free(context);
         return status;
@@ -225,7 +227,11 @@ ir_status ir_process_init(struct ir_process *process, int version, nccl_logger l
     take_logger(process, logger);
     if (!has_own_engine(process))
         forget_engine(process);
-    if (context)
+    if (process->changing)
+        status = ir_fail(why, IR_MISUSE,
+                         "this process was forked while its parent was starting or stopping the "
+                         "plugin, which may have left libfabric locked; fork at another time");
+    else if (context)
         status = add_context(process, version, context, why);
     else if (!process->implicit)
         status = add_context(process, version, &process->implicit, why);
@@ -240,8 +246,10 @@ static void remove_context(struct ir_process *process, struct ir_context **place
     *place = context->next;
     ir_engine_reclaim(process->engine, context);
     free(context);
+    process->changing = !process->contexts;
     if (!process->contexts)
         stop_engine(process);
+    process->changing = false;
 }
 
 void ir_process_finalize(struct ir_process *process, struct ir_context *context)

@@ -35,6 +35,7 @@ struct ir_process {
     struct ir_identity identity;
     const struct ir_threads *threads; /* NULL in the simulated build, which writes no metrics */
 
+    bool changing; /* the engine is starting or stopping; only a forked child can find it so */
     struct ir_context *contexts;
     struct ir_context
         *implicit; /* for net v10 and older, which have neither contexts nor finalize */

@@ -45,12 +45,6 @@ static inline void ir_lock(struct ir_lock *lock)
         ir_lock_await(lock, ticket);
 }
 
-/* Whether the first `drawn` tickets have all had their turns. */
-static inline bool ir_lock_has_served(const struct ir_lock *lock, unsigned drawn)
-{
-    return (int)(lock->serving - drawn) >= 0;
-}
-
 /* A sleeper counts itself before it looks at `serving`, so one of the two sees the other. */
 static inline void ir_unlock(struct ir_lock *lock)
 {

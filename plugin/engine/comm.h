@@ -38,7 +38,6 @@ struct ir_comm {
     uint64_t stamp;                   /* the device's, when they were last all registered */
     TAILQ_HEAD(, ir_request) requests;
     unsigned request_count;
-    unsigned passes; /* tests that found the lock taken; only their thread uses it */
     TAILQ_HEAD(, ir_request) flushes;
 
     size_t max_message;
@@ -67,6 +66,7 @@ struct ir_request {
     TAILQ_ENTRY(ir_request) in_comm;
     struct ir_comm *comm;
     enum ir_role role; /* its comm's, or IR_CONTROL for a flush, which reads through those ports */
+    unsigned passes;   /* tests that found the lock taken; only their thread uses it */
     struct ir_trace_span trace[IR_TRACING];
 };
 

@@ -4,7 +4,8 @@
  *
  * `lock` guards all of it. Opening a data port and registering memory are slow, so they happen
  * under `memory_lock` alone and are then published under both. Closing a data port takes both,
- * memory_lock first; the data path, which already holds `lock`, only tries for it.
+ * memory_lock first. The data path, which already holds `lock`, only tries for it, and otherwise
+ * leaves the work to whoever has it.
  */
 #ifndef IR_ENGINE_DEVICE_H
 #define IR_ENGINE_DEVICE_H
@@ -39,9 +40,10 @@ struct ir_rail {
     uint64_t epochs[IR_ROLES];       /* every earlier one is closed; this one may not be open yet */
     TAILQ_HEAD(, ir_write) writes;   /* that the out port holds */
     struct ir_region *scratch[IR_ROLES];
-    struct ir_peer *self;     /* the control port, as it knows itself */
-    bool shut[IR_ROLES];      /* a data port would not open, and it is too soon to try again */
-    bool shut_told[IR_ROLES]; /* under the lock that its port is opened under */
+    bool scratch_asked[IR_ROLES]; /* of whoever has memory_lock */
+    struct ir_peer *self;         /* the control port, as it knows itself */
+    bool shut[IR_ROLES];          /* a data port would not open, and it is too soon to try again */
+    bool shut_told[IR_ROLES];     /* under the lock that its port is opened under */
     bool fence_asked;
     uint64_t spent_since;   /* of the out port, or 0 */
     uint64_t jammed_at;     /* when it last refused a write, having long refused a live peer's */
@@ -113,8 +115,9 @@ struct ir_device {
     struct ir_links dirty_links; /* with something to post */
     struct ir_links timed_links; /* with a timer running */
     TAILQ_HEAD(, ir_inbound) inbounds;
-    size_t flying; /* stripes admitted, on all links */
-    bool draining; /* an out port is spent, so no more are admitted */
+    size_t flying;       /* stripes admitted, on all links */
+    bool draining;       /* an out port is spent, so no more are admitted */
+    atomic_bool errands; /* work has been left to whoever has memory_lock */
     struct ir_cached *cache;
     bool refusal_told;           /* of a registration; under memory_lock, as the cache is */
     char *scratch;               /* a page whose bytes never matter */
@@ -163,13 +166,15 @@ IR_RARE void ir_end_doze(struct ir_device *device);
 /* Given the engine. Returns how long the keeper may sleep. */
 uint64_t ir_keep_devices(void *argument);
 
-/* fence.c. The first two need both locks. */
+/* fence.c. The first three need both locks. */
 void ir_close_in_port(struct ir_device *device, unsigned rail);
 void ir_close_out_port(struct ir_device *device, unsigned rail);
+void ir_tend_ports_locked(struct ir_device *device);
 /* Closes the ports that peers have asked to be fenced, and those that have worn out. */
 void ir_tend_ports(struct ir_device *device);
 
 /* progress.c */
+void ir_read_clock(struct ir_device *device);
 void ir_poll_port(struct ir_device *device, unsigned rail, unsigned which);
 /* Posts what is ready. */
 void ir_device_flush(struct ir_device *device);

@@ -116,7 +116,7 @@ static IR_RARE void replace_control_port(struct ir_device *device, unsigned inde
     }
 }
 
-IR_STRETCH void ir_tend_ports(struct ir_device *device)
+static void tend_ports(struct ir_device *device, bool has_memory_lock)
 {
     device->draining = device->tending = false;
     for (unsigned index = 0; index < device->rail_count; index++) {
@@ -129,12 +129,23 @@ IR_STRETCH void ir_tend_ports(struct ir_device *device)
             replace_control_port(device, index);
         if (rail->ports[IR_SPARE] && (!rail->spare_users || health_of(rail, IR_SPARE)))
             ir_close_spare(device, index);
-        if ((!in && !out) || !ir_try_lock(&device->memory_lock))
+        if ((!in && !out) || (!has_memory_lock && !ir_try_lock_memory(device)))
             continue;
         if (in)
             ir_close_in_port(device, index);
         if (out)
             ir_close_out_port(device, index);
-        ir_unlock(&device->memory_lock);
+        if (!has_memory_lock)
+            ir_unlock(&device->memory_lock);
     }
+}
+
+IR_STRETCH void ir_tend_ports(struct ir_device *device)
+{
+    tend_ports(device, false);
+}
+
+IR_RARE void ir_tend_ports_locked(struct ir_device *device)
+{
+    tend_ports(device, true);
 }

@@ -27,6 +27,7 @@ static ir_status start(struct ir_comm *comm, const struct ir_unflushed *unflushe
 
     if (!flush)
         return ir_no_memory(why);
+    ir_read_clock(device); /* `now` may be older than the writes that the wait is for */
     *flush = (struct ir_flush){.request = {.comm = comm, .role = IR_CONTROL},
                                .unflushed = *unflushed,
                                .began = device->now,

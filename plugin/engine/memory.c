@@ -207,22 +207,59 @@ ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, str
     return IR_OK;
 }
 
+static ir_status register_scratch(struct ir_device *device, struct ir_rail *rail, enum ir_role role)
+{
+    const struct ir_extent page = {.base = device->scratch, .length = IR_PAGE};
+    struct ir_cause why;
+
+    rail->scratch_asked[role] = false;
+    if (rail->scratch[role] || !rail->ports[role])
+        return IR_OK;
+    return device->ops->register_memory(rail->ports[role], &page, &rail->scratch[role], &why);
+}
+
+bool ir_try_lock_memory(struct ir_device *device)
+{
+    if (ir_try_lock(&device->memory_lock))
+        return true;
+    device->errands = true;
+    return false;
+}
+
+static void run_errands(struct ir_device *device)
+{
+    ir_lock(&device->lock);
+    device->errands = false;
+    ir_tend_ports_locked(device);
+    IR_EACH_BIT(rail, device->all_rails)
+        for (enum ir_role role = 0; role < IR_ROLES; role++)
+            if (device->rails[rail].scratch_asked[role]) /* if this fails, it is asked for again */
+                register_scratch(device, &device->rails[rail], role);
+    ir_device_flush(device);
+    ir_unlock(&device->lock);
+}
+
+void ir_unlock_memory(struct ir_device *device)
+{
+    if (device->errands)
+        run_errands(device);
+    ir_unlock(&device->memory_lock);
+}
+
 ir_status ir_scratch_region(struct ir_device *device, unsigned index, enum ir_role role,
                             struct ir_region **region)
 {
     struct ir_rail *rail = &device->rails[index];
-    struct ir_cause why;
 
     if (!device->scratch && (device->scratch = aligned_alloc(IR_PAGE, IR_PAGE)))
         memset(device->scratch, 0, IR_PAGE);
     if (!device->scratch || !rail->ports[role])
         return IR_FABRIC;
     if (!rail->scratch[role]) {
-        if (!ir_try_lock(&device->memory_lock))
+        rail->scratch_asked[role] = true;
+        if (!ir_try_lock_memory(device))
             return IR_AGAIN;
-        const struct ir_extent page = {.base = device->scratch, .length = IR_PAGE};
-        ir_status status =
-            device->ops->register_memory(rail->ports[role], &page, &rail->scratch[role], &why);
+        ir_status status = register_scratch(device, rail, role);
         ir_unlock(&device->memory_lock);
         if (status)
             return status;

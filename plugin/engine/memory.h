@@ -59,6 +59,13 @@ void ir_cache_put(struct ir_device *device, struct ir_cached *cached);
 /* Registers it again where a fence has undone that. Fails only if no rail ever will have it. */
 ir_status ir_cache_renew(struct ir_device *device, struct ir_cached *cached, struct ir_cause *why);
 
+/*
+ * A lock that threads queue for is never found free. So if the data path's try fails, the holder
+ * closes the ports and registers the scratch pages, as it lets go. It must not have `lock` then.
+ */
+bool ir_try_lock_memory(struct ir_device *device);
+void ir_unlock_memory(struct ir_device *device);
+
 /* The device's scratch page on a port, until that closes. Needs `lock`; may give IR_AGAIN. */
 ir_status ir_scratch_region(struct ir_device *device, unsigned rail, enum ir_role role,
                             struct ir_region **region);

@@ -8,7 +8,7 @@ enum {
 };
 
 /* The keeper or NCCL looks at the clock often. A long gap means that the process did not run. */
-static void read_clock(struct ir_device *device)
+void ir_read_clock(struct ir_device *device)
 {
     uint64_t clock = device->ops->now(device->fabric);
 
@@ -163,7 +163,7 @@ IR_STRETCH void ir_progress(struct ir_device *device)
     unsigned polls = atomic_load_explicit(&device->polls, memory_order_relaxed);
 
     atomic_store_explicit(&device->polls, polls + 1, memory_order_relaxed);
-    read_clock(device);
+    ir_read_clock(device);
     device->last_activity = device->now;
     ir_device_flush(device);
     if (device->now >= device->next_sweep)
@@ -176,7 +176,7 @@ void ir_progress_all(struct ir_device *device)
 {
     uint64_t events = device->events;
 
-    read_clock(device);
+    ir_read_clock(device);
     ir_device_flush(device);
     sweep(device);
     ir_device_flush(device);

@@ -67,7 +67,7 @@ ir_status ir_register(struct ir_comm *comm, const struct ir_extent *extent, stru
 
     ir_lock(&comm->device->memory_lock);
     ir_status status = add_memory(memory, extent, why);
-    ir_unlock(&comm->device->memory_lock);
+    ir_unlock_memory(comm->device);
     if (status) {
         free(memory);
         return status;
@@ -103,7 +103,7 @@ void ir_memory_renew(struct ir_comm *comm)
             ir_receives_resume(comm);
     }
     ir_unlock(&device->lock);
-    ir_unlock(&device->memory_lock);
+    ir_unlock_memory(device);
 }
 
 static bool rail_reads(const struct ir_rail *rail, const struct ir_memory *memory)
@@ -163,14 +163,14 @@ void ir_deregister(struct ir_memory *memory)
     TAILQ_REMOVE(&comm->memories, memory, in_comm);
     ir_device_flush(device);
     ir_unlock(&device->lock);
-    ir_unlock(&device->memory_lock);
+    ir_unlock_memory(device);
 
     if (placing)
         ir_loopback_close(comm);
     ir_lock(&device->memory_lock);
     if (memory->cached)
         ir_cache_put(device, memory->cached);
-    ir_unlock(&device->memory_lock);
+    ir_unlock_memory(device);
     if (memory->is_stage)
         free(memory->base);
     free(memory);

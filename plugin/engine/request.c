@@ -49,6 +49,7 @@ static ir_status new_request(struct ir_comm *comm, enum ir_role role, struct ir_
         return ir_no_memory(why);
     request->comm = comm;
     request->role = role;
+    request->passes = 0;
     TAILQ_INSERT_TAIL(&comm->requests, request, in_comm);
     if (!comm->request_count++ && comm->link) {
         comm->link->waiters++;
@@ -213,11 +214,11 @@ static IR_STRETCH ir_status test_unfinished(struct ir_request *request, int *siz
 
 /*
  * Whoever has the lock is doing the device's work, and queueing for it would only slow both. But a
- * lock that others queue for is never found free, so now and then a test queues too.
+ * lock that others queue for is never found free, so now and then each request queues too.
  */
 static IR_RARE ir_status pass_or_queue(struct ir_request *request, int *sizes, struct ir_cause *why)
 {
-    if (++request->comm->passes % PASSES_A_TURN)
+    if (++request->passes % PASSES_A_TURN)
         return IR_AGAIN;
     ir_lock(&request->comm->device->lock);
     return test_unfinished(request, sizes, why);

@@ -28,11 +28,10 @@ static void start_drill(const char *script)
 }
 
 /* The pauses keep the simulator, whose time is free, from having to move gigabytes. */
-static void stream_until_warned(const char *script, const char *warning)
+static void stream_until(const char *warning)
 {
     const struct plan burst = {SIZES(MIB, 100, 300 * KIB + 1, 4 * KIB), .receives = 12, .depth = 4};
 
-    start_drill(script);
     struct channel *channel = channel_open(SENDER, RECEIVER);
     const struct wait wait = wait_begin(warning);
     uint64_t start = rank_now();
@@ -47,6 +46,12 @@ static void stream_until_warned(const char *script, const char *warning)
             rank_receive(SENDER, &more, sizeof(more));
     }
     carry_on_all_and_close(&channel, 1, &burst);
+}
+
+static void stream_until_warned(const char *script, const char *warning)
+{
+    start_drill(script);
+    stream_until(warning);
     rank_barrier();
     rank_unload();
     expect(!warnings_containing("never happened"), "the stream ended before the fault");
@@ -70,6 +75,35 @@ static void rail_that_is_mended_rejoins(void)
                                        : "at 50ms rail 0 down for 3s",
                         "rail up: rail 0");
     expect(warnings_containing("rail down: rail 0"), "a rail came up that was never down");
+}
+
+static atomic_bool enough_registrations;
+
+static void register_again_and_again(void *channel)
+{
+    static char page[4 * KIB];
+
+    while (!enough_registrations)
+        channel_deregister(channel, channel_register(channel, page, sizeof(page)));
+}
+
+/* A fence and a trial both need the lock that these threads pass between them. */
+static void rail_is_left_and_rejoins_while_threads_register_memory(void)
+{
+    struct rank_thread services[4];
+    struct channel *channels[IR_COUNT(services)];
+    size_t count = rank_id() == RECEIVER ? IR_COUNT(services) : 0;
+
+    start_drill("at 200ms rail 1 drop for 3s");
+    for (size_t i = 0; i < IR_COUNT(channels); i++)
+        channels[i] = channel_open(SENDER, RECEIVER);
+    for (size_t i = 0; i < count; i++)
+        rank_thread_start(&services[i], register_again_and_again, channels[i]);
+    stream_until("rail up: rail 1");
+    enough_registrations = true;
+    for (size_t i = 0; i < count; i++)
+        rank_thread_join(&services[i]);
+    carry_on_all_and_close(channels, IR_COUNT(channels), &sampler);
 }
 
 static void stream_outlives_a_rail_down_at_both_ends(void)
@@ -178,6 +212,7 @@ static void rail_that_only_fusion_would_give_is_warned_of(void)
 static const struct test_case cases[] = {
     DRILL(rail_that_stays_silent_is_found_out_and_left, 2, 0),
     DRILL(rail_that_is_mended_rejoins, 2, 0),
+    DRILL(rail_is_left_and_rejoins_while_threads_register_memory, 2, REAL),
     DRILL(stream_outlives_a_rail_down_at_both_ends, 2, 0),
     DRILL(stream_outlives_a_silent_drop_at_the_sender, 2, 0),
     DRILL(stream_outlives_a_silent_drop_at_the_receiver, 2, 0),

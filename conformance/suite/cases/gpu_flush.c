@@ -198,6 +198,23 @@ static void runtime_is_not_believed_for_a_later_message(void)
     single_close(&second);
 }
 
+/* The device has been idle, so it last read the clock some time before the flush. */
+static void runtime_is_not_asked_before_the_flush_has_waited(void)
+{
+    struct single single = receive_on_all_rails(STRIPED);
+
+    rank_pause(300 * IR_MS);
+    if (rank_id() == RECEIVER) {
+        uint64_t began = rank_now();
+        expect_success("test of a flush", request_finish(begin_withheld_flush(&single), 0, NULL));
+        expect(rank_now() - began >= 20 * IR_MS, "a flush with no read was done after %u us",
+               (unsigned)((rank_now() - began) / IR_US));
+        sim_release(RECEIVER);
+    }
+    rank_barrier();
+    single_close(&single);
+}
+
 static void flush_survives_the_loss_of_its_port(void)
 {
     start_lacking(SIM_GPU_FLUSH);
@@ -327,6 +344,7 @@ static const struct test_case cases[] = {
     CASE(reads_that_outlive_their_comm_harm_no_other, 2, STAGED, .rails = 2),
     CASE(finalize_during_a_flush_leaves_nothing, 2, GPU | SIMULATED, .rails = 2),
     CASE(runtime_is_not_believed_for_a_later_message, 2, GPU | SIMULATED, .rails = 2),
+    CASE(runtime_is_not_asked_before_the_flush_has_waited, 2, GPU | SIMULATED, .rails = 2),
     CASE(flush_needs_no_peer, 2, GPU | SIMULATED, .rails = 2),
 };
 CASE_GROUP(gpu_flush, cases);

@@ -82,9 +82,8 @@ static void accept_in_vain(void *listener)
 }
 
 /* Service threads spin so until their peers connect, which may first need this very transfer. */
-static void transfer_goes_on_while_other_threads_spin_in_accept(void)
+static void run_while_threads_spin_in_accept(void (*run)(void *flow), struct flow *flow)
 {
-    struct flow *flow = flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 8});
     struct rank_thread services[3];
     void *listeners[IR_COUNT(services)];
     size_t count = rank_id() == RECEIVER ? IR_COUNT(services) : 0;
@@ -95,12 +94,45 @@ static void transfer_goes_on_while_other_threads_spin_in_accept(void)
         rank_thread_start(&services[i], accept_in_vain, listeners[i]);
     }
     rank_pause(100 * IR_MS);
-    flow_finish(flow);
+    run(flow);
     if (count)
         enough_accepts = true;
     for (size_t i = 0; i < count; i++)
         rank_thread_join(&services[i]);
     flow_close(flow);
+}
+
+static void transfer_goes_on_while_other_threads_spin_in_accept(void)
+{
+    run_while_threads_spin_in_accept(
+        finish_flow, flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 8}));
+}
+
+/* NCCL's connections may share a comm, and it tests the oldest request of each in turn. */
+static void finish_beside_a_request_that_cannot(void *argument)
+{
+    struct flow *flow = argument;
+    void *unmatched = NULL;
+    bool done = false;
+
+    flow_fill(flow);
+    if (rank_id() == RECEIVER)
+        unmatched = channel_post(flow->channel, flow->pool.base, 0, flow->memory);
+    for (const struct wait wait = wait_begin("a request"); !flow_is_over(flow); wait_more(&wait)) {
+        flow_test(flow);
+        if (unmatched)
+            expect_success("test", proxy_test(rank_proxy(), unmatched, 1, &done, &(int){0}));
+        expect(!done, "a receive is done, though nothing was sent to it");
+    }
+    flow_finish(flow);
+    rank_barrier();
+}
+
+static void each_request_gets_its_turn_while_other_threads_spin_in_accept(void)
+{
+    run_while_threads_spin_in_accept(
+        finish_beside_a_request_that_cannot,
+        flow_open(SENDER, RECEIVER, &(struct plan){SIZES(100), .receives = 4}));
 }
 
 static void open_flow(void *flow)
@@ -262,6 +294,7 @@ static const struct test_case cases[] = {
     CASE(memory_is_registered_on_a_busy_comm, 2, ANY_PLUGIN | REAL),
     CASE(two_progress_threads_share_a_device, 2, ANY_PLUGIN | REAL),
     CASE(transfer_goes_on_while_other_threads_spin_in_accept, 2, REAL | APART),
+    CASE(each_request_gets_its_turn_while_other_threads_spin_in_accept, 2, REAL | APART),
     CASE(comm_outlives_the_thread_that_made_it, 2, ANY_PLUGIN | REAL),
     CASE(fork_in_mid_transfer_harms_nothing, 2, REAL),
     CASE(descriptor_limit_is_named_and_spares_older_comms, 3, REAL | APART | IMPATIENT | LONG),

@@ -5,7 +5,7 @@
 # Each list holds the one before. A fabric leaves out the cases that do not belong to it.
 MEMCHECK_CASES=short_send,abort_with_requests,stream_outlives_a_rail_down,failed_write
 TSAN_CASES=$MEMCHECK_CASES,another_thread,busy_comm,two_progress_threads,thread_is_in_test
-TSAN_CASES+=,rail_that_is_mended,receiver_needs_no_call,loaded_again
+TSAN_CASES+=,rail_that_is_mended,while_threads_register,receiver_needs_no_call,loaded_again
 ASAN_CASES=$TSAN_CASES,groups/,abort_of_a,half_made,marked_optional,mixed_workload
 ASAN_CASES+=,fused_device_fails_over,mangled_packets
 

@@ -209,6 +209,40 @@ START_TEST(a_device_that_stays_locked_neither_hangs_exit_nor_costs_another_its_w
 }
 END_TEST
 
+static void *accept_for_ever(void *listener)
+{
+    for (void *comm = NULL; !net_accept(&host.net, listener, &comm, NULL);)
+        tests_made++;
+    return NULL;
+}
+
+static void expect_no_warning(void)
+{
+    ck_assert_str_eq(host_warnings(), "");
+}
+
+static void leave_threads_in_accept(void)
+{
+    _Alignas(max_align_t) char handle[NCCL_HANDLE_BYTES];
+    pthread_t thread;
+    void *listener;
+
+    atexit(expect_no_warning);
+    host_start(&host, NET_ANY_VERSION);
+    for (int i = 0; i < 4; i++) {
+        ck_assert_int_eq(net_listen(&host.net, host.context, 0, handle, &listener), NCCL_SUCCESS);
+        ck_assert_int_eq(pthread_create(&thread, NULL, accept_for_ever, listener), 0);
+    }
+    ck_assert(EVENTUALLY(tests_made > 100));
+}
+
+START_TEST(exit_gets_its_turn_at_a_lock_that_threads_queue_for)
+{
+    for (int i = 0; i < 3; i++)
+        expect_clean_exit(TCP, leave_threads_in_accept);
+}
+END_TEST
+
 static void leave_comms_open(void)
 {
     host_start(&host, NET_ANY_VERSION);
@@ -295,6 +329,7 @@ void add_exit_tests(TCase *tests)
     tcase_add_test(tests, a_child_forked_during_init_is_refused_and_told_why);
     tcase_add_loop_test(
         tests, a_device_that_stays_locked_neither_hangs_exit_nor_costs_another_its_wait, 0, 2);
+    tcase_add_test(tests, exit_gets_its_turn_at_a_lock_that_threads_queue_for);
     add_on_each_provider(tests, exit_with_comms_open_leaves_no_file);
     add_on_each_provider(tests, a_forked_child_that_exits_harms_nothing);
     add_on_each_provider(tests, it_can_be_unloaded_and_loaded_again);

@@ -17,9 +17,9 @@ target_link_libraries(ironrail-efa-tests PRIVATE ironrail-seam-tests ironrail-ef
                       ironrail-bench)
 add_dependencies(ironrail-efa-tests simefa-fi)
 
-add_executable(ironrail-unit-tests main.c ids_test.c match_test.c plan_test.c schedule_test.c
-               drill_test.c script_test.c settings_test.c aws_settings_test.c shm_test.c wire_test.c
-               topology_test.c tuner_test.c campaign_test.c outage_test.c)
+add_executable(ironrail-unit-tests main.c ids_test.c lock_test.c match_test.c plan_test.c
+               schedule_test.c drill_test.c script_test.c settings_test.c aws_settings_test.c
+               shm_test.c wire_test.c topology_test.c tuner_test.c campaign_test.c outage_test.c)
 target_compile_definitions(ironrail-unit-tests PRIVATE
                            AWS_MANUAL="${PROJECT_SOURCE_DIR}/docs/aws-ofi-nccl.md"
                            SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")

@@ -33,25 +33,16 @@ uint64_t draw_below(uint64_t bound)
 int main(void)
 {
     static const struct test_group groups[] = {
-        {"ids", add_ids_tests},
-        {"match", add_match_tests},
-        {"schedule", add_schedule_tests},
-        {"wire", add_wire_tests},
-        {"settings", add_settings_tests},
-        {"plan", add_plan_tests},
-        {"seam", add_seam_tests},
-        {"shm", add_shm_tests},
-        {"assumptions", add_assumption_tests},
-        {"keys", add_key_tests},
-        {"sockets", add_socket_tests},
-        {"stranger", add_stranger_tests},
-        {"script", add_script_tests},
-        {"drill", add_drill_tests},
-        {"outage", add_outage_tests},
-        {"campaign", add_campaign_tests},
-        {"tuner", add_tuner_tests},
-        {"topology", add_topology_tests},
-        {"aws", add_aws_settings_tests},
+        {"ids", add_ids_tests},           {"lock", add_lock_tests},
+        {"match", add_match_tests},       {"schedule", add_schedule_tests},
+        {"wire", add_wire_tests},         {"settings", add_settings_tests},
+        {"plan", add_plan_tests},         {"seam", add_seam_tests},
+        {"shm", add_shm_tests},           {"assumptions", add_assumption_tests},
+        {"keys", add_key_tests},          {"sockets", add_socket_tests},
+        {"stranger", add_stranger_tests}, {"script", add_script_tests},
+        {"drill", add_drill_tests},       {"outage", add_outage_tests},
+        {"campaign", add_campaign_tests}, {"tuner", add_tuner_tests},
+        {"topology", add_topology_tests}, {"aws", add_aws_settings_tests},
     };
 
     unsetenv("FI_PROVIDER");

@@ -31,6 +31,21 @@ void ir_lock_await(struct ir_lock *lock, unsigned ticket)
 void ir_lock_wake(struct ir_lock *lock)
 {
     pthread_mutex_lock(&lock->dormitory);
+    if (lock->has_given_up && lock->serving == lock->given_up) {
+        lock->has_given_up = false;
+        lock->sleepers--;
+        lock->serving++;
+    }
     pthread_cond_broadcast(&lock->served);
     pthread_mutex_unlock(&lock->dormitory);
+}
+
+void ir_lock_give_up(struct ir_lock *lock, unsigned ticket)
+{
+    pthread_mutex_lock(&lock->dormitory);
+    lock->given_up = ticket;
+    lock->has_given_up = true;
+    lock->sleepers++;
+    pthread_mutex_unlock(&lock->dormitory);
+    ir_lock_wake(lock); /* its turn may have come meanwhile */
 }

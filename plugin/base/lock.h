@@ -16,7 +16,9 @@
 struct ir_lock {
     atomic_uint tickets; /* ever drawn */
     atomic_uint serving;
-    atomic_uint sleepers;
+    atomic_uint sleepers; /* a ticket that has been given up counts as one */
+    unsigned given_up;
+    bool has_given_up;
     pthread_mutex_t dormitory;
     pthread_cond_t served;
 };
@@ -37,11 +39,25 @@ static inline bool ir_try_lock(struct ir_lock *lock)
            atomic_compare_exchange_strong(&lock->tickets, &ticket, ticket + 1);
 }
 
+/* For a thread that must not block: it draws a ticket, and has the lock once that is served. */
+static inline unsigned ir_lock_draw(struct ir_lock *lock)
+{
+    return lock->tickets++;
+}
+
+static inline bool ir_lock_serves(const struct ir_lock *lock, unsigned ticket)
+{
+    return lock->serving == ticket;
+}
+
+/* The ticket's turn will be passed over. Only one such may be outstanding. */
+void ir_lock_give_up(struct ir_lock *lock, unsigned ticket);
+
 static inline void ir_lock(struct ir_lock *lock)
 {
-    unsigned ticket = lock->tickets++;
+    unsigned ticket = ir_lock_draw(lock);
 
-    if (lock->serving != ticket)
+    if (!ir_lock_serves(lock, ticket))
         ir_lock_await(lock, ticket);
 }
 

@@ -93,6 +93,7 @@ void ir_backoff_note(struct ir_backoff *backoff, const struct ir_device *device,
         backoff->since = 0;
     } else if (status != IR_AGAIN) {
         backoff->until = device->now + device->policy->lane_rest;
+        backoff->has_early_try = false;
     } else {
         if (!backoff->since)
             backoff->since = device->now;

@@ -13,6 +13,8 @@
 struct ir_backoff {
     uint64_t since; /* the first refusal in a row, or 0 */
     uint64_t until;
+    uint64_t release_seen; /* for writes: the rail's released_at, at the last refusal */
+    bool has_early_try;
 };
 
 /* The first are named after the local port that they leave from. */

@@ -145,20 +145,28 @@ static bool owes_hellos(const struct ir_lane_sets *sets)
            sets->pongs_owed[IR_VIA_CONTROL] | sets->pongs_owed[IR_VIA_SPARE];
 }
 
-/* The link stays dirty while anything that it could post is refused. */
+/*
+ * The link stays dirty while anything that it could post is refused. It then goes last if it has
+ * written, so that links take turns at a full port.
+ */
 void ir_link_flush(struct ir_link *link)
 {
     if (link->failure) {
         ir_link_free(link);
         return;
     }
+    uint64_t posts = link->posts;
     bool settled = !owes_hellos(&link->sets) || ir_hello_flush(link);
     if (link->established) {
         settled &= ir_channel_flush(link);
         settled &= TAILQ_EMPTY(&link->unsent) || ir_outbounds_flush(link);
     }
-    if (settled && !link->failure)
+    if (settled && !link->failure) {
         IR_DELIST(&link->device->dirty_links, link, in_dirty);
+    } else if (link->posts != posts) {
+        IR_DELIST(&link->device->dirty_links, link, in_dirty);
+        ir_link_dirty(link);
+    }
 }
 
 static void on_lane_record(struct ir_link *link, const struct ir_record *record)

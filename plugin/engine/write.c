@@ -17,6 +17,26 @@ static IR_RARE void note_refusal(struct ir_link *link, const struct ir_lane *lan
         link->sets.erring |= IR_BIT(lane->number);
 }
 
+/*
+ * The longest wait follows the oldest refusal, so other peers would take every place that a full
+ * port frees. Hence one early try in each wait, once a write has ended: only one, since the refusal
+ * may be the peer's own, and then a try is slow.
+ */
+static bool may_try_early(const struct ir_backoff *backoff, const struct ir_rail *rail)
+{
+    return backoff->has_early_try && backoff->release_seen != rail->released_at;
+}
+
+static IR_RARE void back_off(struct ir_backoff *backoff, const struct ir_device *device,
+                             const struct ir_rail *rail, ir_status status)
+{
+    bool was_early = device->now < backoff->until;
+
+    ir_backoff_note(backoff, device, status, device->policy->retry_period);
+    backoff->has_early_try = status == IR_AGAIN && !was_early;
+    backoff->release_seen = rail->released_at;
+}
+
 static ir_status post(struct ir_link *link, struct ir_lane *lane, struct ir_rma *rma)
 {
     struct ir_device *device = link->device;
@@ -39,17 +59,19 @@ struct ir_write *ir_write_post(struct ir_link *link, struct ir_lane *lane, struc
     struct ir_write *write;
 
     device->writing |= 1U << lane->local;
-    if (device->now < backoff->until || !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
+    if ((device->now < backoff->until && !may_try_early(backoff, rail)) ||
+        !(write = ir_pool_take(&device->pools[IR_POOL_WRITES])))
         return NULL;
     rma->context = write;
 
     ir_status status = post(link, lane, rma);
-    ir_backoff_note(backoff, device, status, device->policy->retry_period);
     if (status) {
+        back_off(backoff, device, rail, status);
         note_refusal(link, lane, status);
         ir_pool_give(&device->pools[IR_POOL_WRITES], write);
         return NULL;
     }
+    *backoff = (struct ir_backoff){0};
     *write = (struct ir_write){.epoch = lane->peer_in, .posting.time = device->now};
     TAILQ_INSERT_TAIL(&rail->writes, write, in_rail);
     rail->bytes_sent += rma->length;

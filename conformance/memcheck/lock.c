@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "plugin/base/lock.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include "conformance/memcheck/mistakes.h"
 
 static struct ir_lock lock = IR_LOCK_INITIALIZER;

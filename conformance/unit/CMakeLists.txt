@@ -27,5 +27,5 @@ target_link_libraries(ironrail-unit-tests PRIVATE ironrail-campaign ironrail-ofi
                       ironrail-discover ironrail-machines ironrail-test-program)
 target_sources(ironrail-unit-tests PRIVATE
                seam_assumptions_test.c seam_keys_test.c seam_sockets_test.c
-               stranger_test.c tiny_job.c)
+               signal_test.c stranger_test.c tiny_job.c)
 target_link_libraries(ironrail-unit-tests PRIVATE ironrail-seam-tests ironrail-suite)

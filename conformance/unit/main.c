@@ -43,6 +43,7 @@ int main(void)
         {"drill", add_drill_tests},       {"outage", add_outage_tests},
         {"campaign", add_campaign_tests}, {"tuner", add_tuner_tests},
         {"topology", add_topology_tests}, {"aws", add_aws_settings_tests},
+        {"signal", add_signal_tests},
     };
 
     unsetenv("FI_PROVIDER");

@@ -26,6 +26,7 @@ uint64_t draw_below(uint64_t bound);
 
 void add_ids_tests(TCase *tests);
 void add_lock_tests(TCase *tests);
+void add_signal_tests(TCase *tests);
 void add_match_tests(TCase *tests);
 void add_schedule_tests(TCase *tests);
 void add_tuner_tests(TCase *tests);

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "plugin/base/lock.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /*
  * A waiter stays awake for longer than it takes to wake one. Otherwise, once one of two busy
@@ -20,32 +24,26 @@ void ir_lock_await(struct ir_lock *lock, unsigned ticket)
         if (looks % LOOKS_A_YIELD == 0)
             sched_yield();
     }
-    pthread_mutex_lock(&lock->dormitory);
     lock->sleepers++;
-    while (lock->serving != ticket)
-        pthread_cond_wait(&lock->served, &lock->dormitory);
+    for (unsigned seen; (seen = lock->serving) != ticket;)
+        syscall(SYS_futex, &lock->serving, FUTEX_WAIT_PRIVATE, seen, NULL);
     lock->sleepers--;
-    pthread_mutex_unlock(&lock->dormitory);
 }
 
 void ir_lock_wake(struct ir_lock *lock)
 {
-    pthread_mutex_lock(&lock->dormitory);
-    if (lock->has_given_up && lock->serving == lock->given_up) {
-        lock->has_given_up = false;
+    uint64_t due = (uint64_t)lock->serving + 1;
+
+    if (atomic_compare_exchange_strong(&lock->given_up, &due, 0)) {
         lock->sleepers--;
         lock->serving++;
     }
-    pthread_cond_broadcast(&lock->served);
-    pthread_mutex_unlock(&lock->dormitory);
+    syscall(SYS_futex, &lock->serving, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 void ir_lock_give_up(struct ir_lock *lock, unsigned ticket)
 {
-    pthread_mutex_lock(&lock->dormitory);
-    lock->given_up = ticket;
-    lock->has_given_up = true;
     lock->sleepers++;
-    pthread_mutex_unlock(&lock->dormitory);
+    lock->given_up = (uint64_t)ticket + 1;
     ir_lock_wake(lock); /* its turn may have come meanwhile */
 }

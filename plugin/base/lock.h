@@ -2,30 +2,27 @@
 /*
  * A lock that is taken in turn. NCCL's progress thread takes it again at once, and a plain mutex
  * would let that starve every other thread. It is also taken in each call, where libc's costs more
- * than a small message's own work.
+ * than a small message's own work. Only ir_lock ever waits for another thread.
  */
 #ifndef IR_BASE_LOCK_H
 #define IR_BASE_LOCK_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "plugin/base/hints.h"
 
 struct ir_lock {
-    atomic_uint tickets; /* ever drawn */
-    atomic_uint serving;
+    atomic_uint tickets;  /* ever drawn */
+    atomic_uint serving;  /* a futex: a condition variable would wait for an interrupted sleeper */
     atomic_uint sleepers; /* a ticket that has been given up counts as one */
-    unsigned given_up;
-    bool has_given_up;
-    pthread_mutex_t dormitory;
-    pthread_cond_t served;
+    _Atomic uint64_t given_up; /* that ticket plus one, or 0 */
 };
 
 #define IR_LOCK_INITIALIZER                                                                        \
     {                                                                                              \
-        .dormitory = PTHREAD_MUTEX_INITIALIZER, .served = PTHREAD_COND_INITIALIZER                 \
+        0                                                                                          \
     }
 
 IR_RARE void ir_lock_await(struct ir_lock *lock, unsigned ticket);

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <ucontext.h>
@@ -18,7 +19,7 @@ struct sim_thread {
     void *(*run)(void *argument);
     void *argument;
     uint64_t due;
-    const pthread_cond_t *awaited;
+    const void *awaited; /* a condition variable or a semaphore */
     bool active, finished, detached;
     ucontext_t context, resumer;
     _Alignas(max_align_t) char stack[120 << 10];
@@ -167,30 +168,59 @@ static int lock(pthread_mutex_t *mutex)
     return 0;
 }
 
-static int await(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
-                 const struct timespec *time)
+/* Returns whether it was woken before the time. */
+static bool sleep_on(const void *object, const struct timespec *time)
 {
     uint64_t until = (uint64_t)time->tv_sec * IR_SECOND + (uint64_t)time->tv_nsec;
     struct sim_thread *self = running;
 
-    (void)clock;
-    pthread_mutex_unlock(mutex);
-    self->awaited = condition;
+    self->awaited = object;
     sim_thread_pause(until - ir_min(until, sim.now));
     self->awaited = NULL;
-    lock(mutex);
-    return sim.now < until ? 0 : ETIMEDOUT;
+    return sim.now < until;
 }
 
-static int wake(pthread_cond_t *condition)
+static void wake_sleepers(const void *object)
 {
     struct sim_thread *thread;
 
     LIST_FOREACH(thread, &sim.entered->threads, in_rank)
-        if (thread->awaited == condition)
+        if (thread->awaited == object)
             thread->due = sim.now;
     sim_wake_keeper(sim.entered, 0);
+}
+
+static int await(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+                 const struct timespec *time)
+{
+    (void)clock;
+    pthread_mutex_unlock(mutex);
+    bool woken = sleep_on(condition, time);
+    lock(mutex);
+    return woken ? 0 : ETIMEDOUT;
+}
+
+static int wake(pthread_cond_t *condition)
+{
+    wake_sleepers(condition);
     return 0;
+}
+
+static int await_post(sem_t *semaphore, clockid_t clock, const struct timespec *time)
+{
+    (void)clock;
+    for (bool woken = true; sem_trywait(semaphore); woken = sleep_on(semaphore, time))
+        if (!woken) {
+            errno = ETIMEDOUT;
+            return -1;
+        }
+    return 0;
+}
+
+static int post(sem_t *semaphore)
+{
+    wake_sleepers(semaphore);
+    return sem_post(semaphore);
 }
 
 /* These two would act on the thread that runs the whole world. */
@@ -211,5 +241,6 @@ const struct sim_import sim_thread_imports[] = {
     SIM_IMPORT(pthread_tryjoin_np, try_join), SIM_IMPORT(pthread_detach, detach),
     SIM_IMPORT(pthread_mutex_lock, lock),     SIM_IMPORT(pthread_cond_clockwait, await),
     SIM_IMPORT(pthread_cond_signal, wake),    SIM_IMPORT(pthread_setname_np, keep_name),
+    SIM_IMPORT(sem_clockwait, await_post),    SIM_IMPORT(sem_post, post),
     SIM_IMPORT(pthread_sigmask, keep_mask),   {0},
 };

@@ -9,6 +9,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
@@ -25,11 +26,10 @@
 
 struct ofi_keeper {
     pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    sem_t wake;           /* it has no lock that a signal could leave held, for exit to wait on */
     ir_keeper_turn *turn; /* NULL while there is no thread */
     void *argument;
-    bool woken, stopping;
+    atomic_bool stopping;
 };
 
 struct ofi_domain {

@@ -71,10 +71,7 @@ static void *keep(void *argument)
     uint64_t next_look = ir_ofi_now(NULL) + ADDRESS_PERIOD;
 
     pthread_setname_np(pthread_self(), "ironrail-keeper");
-    pthread_mutex_lock(&keeper->lock);
     while (!keeper->stopping) {
-        keeper->woken = false;
-        pthread_mutex_unlock(&keeper->lock);
         uint64_t sleep = keeper->turn(keeper->argument);
         uint64_t now = ir_ofi_now(NULL);
         struct timespec until = to_timespec(now + sleep);
@@ -82,11 +79,8 @@ static void *keep(void *argument)
             ir_ofi_follow_addresses(fabric);
             next_look = now + ADDRESS_PERIOD;
         }
-        pthread_mutex_lock(&keeper->lock);
-        if (!keeper->woken && !keeper->stopping)
-            pthread_cond_clockwait(&keeper->wake, &keeper->lock, CLOCK_MONOTONIC, &until);
+        sem_clockwait(&keeper->wake, CLOCK_MONOTONIC, &until);
     }
-    pthread_mutex_unlock(&keeper->lock);
     return NULL;
 }
 
@@ -95,10 +89,8 @@ ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
 {
     struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
 
-    *keeper = (struct ofi_keeper){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .wake = PTHREAD_COND_INITIALIZER,
-                                  .turn = turn,
-                                  .argument = argument};
+    *keeper = (struct ofi_keeper){.turn = turn, .argument = argument};
+    sem_init(&keeper->wake, 0, 0);
     int error = ir_ofi_start_thread(&keeper->thread, keep, ofi_fabric(fabric));
     if (error)
         keeper->turn = NULL;
@@ -107,12 +99,7 @@ ir_status ir_ofi_start_keeper(struct ir_fabric *fabric, ir_keeper_turn *turn, vo
 
 void ir_ofi_wake_keeper(struct ir_fabric *fabric)
 {
-    struct ofi_keeper *keeper = &ofi_fabric(fabric)->keeper;
-
-    pthread_mutex_lock(&keeper->lock);
-    keeper->woken = true;
-    pthread_cond_signal(&keeper->wake);
-    pthread_mutex_unlock(&keeper->lock);
+    sem_post(&ofi_fabric(fabric)->keeper.wake);
 }
 
 void ir_ofi_stop_keeper(struct ir_fabric *fabric)
@@ -121,10 +108,8 @@ void ir_ofi_stop_keeper(struct ir_fabric *fabric)
 
     if (!keeper->turn)
         return;
-    pthread_mutex_lock(&keeper->lock);
     keeper->stopping = true;
-    pthread_cond_signal(&keeper->wake);
-    pthread_mutex_unlock(&keeper->lock);
+    sem_post(&keeper->wake);
     pthread_join(keeper->thread, NULL);
     keeper->turn = NULL;
 }
